@@ -1,0 +1,36 @@
+#include "base/base.h"
+
+#include <string.h>
+#include <unistd.h>
+
+#include "base/error.h"
+
+void invariant_failed(const char *file, int line)
+{
+    say("internal error at %s:%d; please report it", file, line);
+    __builtin_trap(); /* abort() needs system calls that the jails do not have */
+}
+
+static void *or_exit(void *memory)
+{
+    if (!memory) {
+        say("the host is out of memory");
+        _exit(EXIT_OWN_FAILURE);
+    }
+    return memory;
+}
+
+void *allocate(size_t count, size_t size)
+{
+    return or_exit(calloc(MAX(count, 1), size));
+}
+
+void *reallocate(void *old, size_t count, size_t size)
+{
+    return or_exit(reallocarray(old, MAX(count, 1), size));
+}
+
+char *copy_string(const char *text)
+{
+    return or_exit(strdup(text));
+}

@@ -1,0 +1,57 @@
+#include "base/digest.h"
+
+#include <openssl/evp.h>
+#include <openssl/sha.h>
+#include <sys/stat.h>
+#include <unistd.h>
+
+#include "base/text.h"
+
+static EVP_MD_CTX *begin(void)
+{
+    EVP_MD_CTX *context = EVP_MD_CTX_new();
+    INVARIANT(context && EVP_DigestInit_ex(context, EVP_sha256(), NULL));
+    return context;
+}
+
+static struct digest finish(EVP_MD_CTX *context)
+{
+    uint8_t raw[SHA256_DIGEST_LENGTH];
+    struct digest out;
+    INVARIANT(EVP_DigestFinal_ex(context, raw, NULL));
+    EVP_MD_CTX_free(context);
+    text_hex(out.hex, raw, sizeof raw);
+    return out;
+}
+
+struct digest digest_of(const void *bytes, size_t length)
+{
+    EVP_MD_CTX *context = begin();
+    INVARIANT(EVP_DigestUpdate(context, bytes, length));
+    return finish(context);
+}
+
+bool digest_of_file(int fd, struct digest *out)
+{
+    uint8_t block[64 * KIB];
+    EVP_MD_CTX *context = begin();
+    ssize_t count;
+    for (off_t at = 0; (count = pread(fd, block, sizeof block, at)) > 0; at += count)
+        INVARIANT(EVP_DigestUpdate(context, block, (size_t)count));
+    *out = finish(context);
+    return count == 0;
+}
+
+bool digest_of_identity(const char *path, const char *salt, struct digest *out)
+{
+    struct stat status;
+    if (stat(path, &status) < 0)
+        return false;
+    const uint64_t facts[] = {status.st_ino, (uint64_t)status.st_size,
+                              (uint64_t)status.st_ctim.tv_sec, (uint64_t)status.st_ctim.tv_nsec};
+    EVP_MD_CTX *context = begin();
+    INVARIANT(EVP_DigestUpdate(context, facts, sizeof facts));
+    INVARIANT(EVP_DigestUpdate(context, salt, strlen(salt)));
+    *out = finish(context);
+    return true;
+}

@@ -1,0 +1,91 @@
+#include "base/error.h"
+
+#include <errno.h>
+#include <stdarg.h>
+#include <stdio.h>
+#include <string.h>
+#include <unistd.h>
+
+#include "base/io.h"
+#include "base/text.h"
+
+static _Atomic int message_fd = STDERR_FILENO;
+static bool notices_silenced;
+
+void error_set(struct error *error, const char *format, ...)
+{
+    struct error fresh;
+    va_list arguments;
+    va_start(arguments, format);
+    vsnprintf(fresh.text, sizeof fresh.text, format, arguments);
+    va_end(arguments);
+    *error = fresh;
+}
+
+static const char *remedy_for(int number)
+{
+    switch (number) {
+    case ENOSPC:
+    case EDQUOT:
+        return "; free some space there";
+    case EMFILE:
+        return "; raise the limit with `ulimit -n`";
+    default:
+        return "";
+    }
+}
+
+void error_set_errno(struct error *error, const char *format, ...)
+{
+    int number = errno;
+    struct error action;
+    va_list arguments;
+    va_start(arguments, format);
+    vsnprintf(action.text, sizeof action.text, format, arguments);
+    va_end(arguments);
+    /* Unlike strerror(), this opens no message catalogue, which a jail would not survive. */
+    const char *meaning = strerrordesc_np(number);
+    error_set(error, "%s: %s%s", action.text, meaning ? meaning : "unknown error",
+              remedy_for(number));
+    errno = number;
+}
+
+__attribute__((format(printf, 1, 0))) static void print_line(const char *format, va_list arguments)
+{
+    char raw[1024];
+    char line[2048] = "bulkhead: ";
+    size_t length = strlen(line);
+    vsnprintf(raw, sizeof raw, format, arguments);
+    length += text_escape(line + length, sizeof line - length - 1, raw, strlen(raw));
+    line[length++] = '\n';
+    bool written = write_all(message_fd, line, length);
+    (void)written; /* there is nowhere left to report it */
+}
+
+void say(const char *format, ...)
+{
+    va_list arguments;
+    va_start(arguments, format);
+    print_line(format, arguments);
+    va_end(arguments);
+}
+
+void notify(const char *format, ...)
+{
+    if (notices_silenced)
+        return;
+    va_list arguments;
+    va_start(arguments, format);
+    print_line(format, arguments);
+    va_end(arguments);
+}
+
+void silence_notices(void)
+{
+    notices_silenced = true;
+}
+
+void say_through(int fd)
+{
+    message_fd = fd;
+}

@@ -1,0 +1,43 @@
+#include "base/json.h"
+
+#include <stdio.h>
+
+#include "base/files.h"
+
+json_t *json_text(const char *text)
+{
+    json_t *value = json_string(text);
+    if (value)
+        return value;
+    size_t length = strlen(text), capacity = 4 * length + 5;
+    AUTO_FREE char *escaped = allocate(capacity, 1);
+    text_escape(escaped, capacity, text, length);
+    return json_string(escaped);
+}
+
+static int append_piece(const char *bytes, size_t length, void *out)
+{
+    buffer_append(out, bytes, length);
+    return 0;
+}
+
+void json_serialise(const json_t *value, bool indented, struct buffer *out)
+{
+    size_t flags = JSON_ENSURE_ASCII | (indented ? JSON_INDENT(2) : JSON_COMPACT);
+    INVARIANT(json_dump_callback(value, append_piece, out, flags) == 0);
+    buffer_append(out, "\n", 1);
+}
+
+void json_print(const json_t *value)
+{
+    AUTO_BUFFER struct buffer text = {0};
+    json_serialise(value, true, &text);
+    fputs(buffer_text(&text), stdout);
+}
+
+bool json_replace_file(const char *path, const json_t *value, struct error *error)
+{
+    AUTO_BUFFER struct buffer text = {0};
+    json_serialise(value, true, &text);
+    return replace_file(path, buffer_bytes(&text), text.length, error);
+}

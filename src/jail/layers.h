@@ -1,0 +1,10 @@
+/* The layers of a jail, one file each. */
+#pragma once
+
+#include "jail/jail.h"
+
+MUST_CHECK bool namespaces_enter(const struct jail *jail, struct error *error);
+int landlock_abi(void);
+MUST_CHECK bool landlock_enter(const struct jail *jail, struct error *error);
+bool seccomp_available(void);
+MUST_CHECK bool seccomp_enter(const struct jail *jail, struct error *error);

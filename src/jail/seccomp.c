@@ -1,0 +1,48 @@
+#include <errno.h>
+#include <linux/seccomp.h>
+#include <malloc.h>
+#include <seccomp.h>
+#include <sys/syscall.h>
+#include <unistd.h>
+
+#include "jail/layers.h"
+
+bool seccomp_available(void)
+{
+    uint32_t action = SECCOMP_RET_KILL_PROCESS;
+    return syscall(SYS_seccomp, SECCOMP_GET_ACTION_AVAIL, 0, &action) == 0;
+}
+
+static int add_permit(scmp_filter_ctx filter, const struct permit *permit)
+{
+    struct scmp_arg_cmp tests[COUNT_OF(permit->conditions)];
+    unsigned count = 0;
+    for (; count < COUNT_OF(tests) && permit->conditions[count].mask; count++) {
+        const struct condition *condition = &permit->conditions[count];
+        uint64_t value = condition->value == OWN_PID ? (uint64_t)getpid() : condition->value;
+        tests[count] = SCMP_CMP(condition->argument, SCMP_CMP_MASKED_EQ, condition->mask, value);
+    }
+    /* libseccomp skips the calls that this architecture lacks, and refuses an unknown name. */
+    return seccomp_rule_add_array(filter, SCMP_ACT_ALLOW,
+                                  seccomp_syscall_resolve_name(permit->name), count, tests);
+}
+
+bool seccomp_enter(const struct jail *jail, struct error *error)
+{
+    const struct jail_profile *profile = jail->profile;
+    scmp_filter_ctx filter =
+        seccomp_init(profile->foreign ? SCMP_ACT_ERRNO(ENOSYS) : SCMP_ACT_KILL_PROCESS);
+    if (!filter)
+        return fail(error, "this kernel has no seccomp filters");
+    int status = seccomp_attr_set(filter, SCMP_FLTATR_ACT_BADARCH, SCMP_ACT_KILL_PROCESS);
+    for (size_t i = 0; i < COUNT_OF(profile->permits) && profile->permits[i]; i++)
+        for (const struct permit *permit = profile->permits[i]; permit->name && !status; permit++)
+            status = add_permit(filter, permit);
+    /* libseccomp frees memory after loading, and giving it back to the kernel may be forbidden. */
+    mallopt(M_TRIM_THRESHOLD, INT32_MAX);
+    if (!status)
+        status = seccomp_load(filter);
+    seccomp_release(filter);
+    errno = -status;
+    return !status || fail_errno(error, "cannot load the seccomp filter");
+}

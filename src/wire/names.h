@@ -1,0 +1,24 @@
+/* Host names, and the addresses that stand for them inside a sandbox. */
+#pragma once
+
+#include "base/base.h"
+
+enum { NAME_SIZE = 254 }; /* RFC 1035's 253 characters, and a terminator */
+
+/* Lower case, without a trailing dot. False unless every label is 1 to 63 letters, digits, - or _,
+ * and the last is no number, which a resolver would read as an address. */
+MUST_CHECK bool name_canonical(const char *text, char out[NAME_SIZE]);
+
+#define IP4(a, b, c, d) ((uint32_t)(a) << 24 | (b) << 16 | (c) << 8 | (d))
+
+/* Everything that the guest sees comes from 198.18.0.0/15 (RFC 2544), so it hides no real host. */
+#define SYNTHETIC_BASE IP4(198, 18, 0, 0)
+#define SYNTHETIC_MASK IP4(255, 254, 0, 0)
+#define GATEWAY_ADDRESS IP4(198, 19, 255, 1) /* also the DNS and DHCP server */
+#define GUEST_ADDRESS IP4(198, 19, 255, 2)
+#define GUEST_NETMASK IP4(255, 255, 255, 252)
+
+static inline bool is_synthetic(uint32_t address)
+{
+    return (address & SYNTHETIC_MASK) == SYNTHETIC_BASE;
+}
