@@ -43,6 +43,21 @@ bool path_within(const char *path, const char *directory)
     return length == 0 || directory[length - 1] == '/' || path[length] == '/' || !path[length];
 }
 
+bool path_clean(const char *path, char out[PATH_MAX])
+{
+    size_t used = 0;
+    for (size_t length; *path; path += length + (path[length] == '/')) {
+        length = strcspn(path, "/");
+        if (length == 0 || (length == 1 && path[0] == '.'))
+            continue;
+        if ((length == 2 && text_starts_with(path, "..")) ||
+            !text_format(out + used, PATH_MAX - used, "%s%.*s", used ? "/" : "", (int)length, path))
+            return false;
+        used += length + (used > 0);
+    }
+    return used > 0 || text_format(out, PATH_MAX, ".");
+}
+
 bool path_exists(const char *path)
 {
     return access(path, F_OK) == 0;

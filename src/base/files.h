@@ -15,6 +15,8 @@ void path_to_parent(char *path);
 const char *path_last(const char *path);
 /* True if `path` is `directory` or lies beneath it, going by the text alone. */
 bool path_within(const char *path, const char *directory);
+/* As a relative path without empty or "." components; "." if none is left. False on "..". */
+MUST_CHECK bool path_clean(const char *path, char out[PATH_MAX]);
 bool path_exists(const char *path);
 
 MUST_CHECK bool make_directories(const char *path, mode_t mode, struct error *error);

@@ -50,6 +50,13 @@ static bool become(const struct spawn *spawn, pid_t parent, int *report, struct 
     reset_signals();
     if (spawn->before_exec && !spawn->before_exec(spawn->context, error))
         return false;
+    if (spawn->run) {
+        close_fd(report);
+        say_through(STDERR_FILENO);
+        _exit(spawn->run(spawn->context));
+    }
+    if (spawn->name) /* our copy of the array, since the fork */
+        *(const char **)spawn->argv = spawn->name;
     execve(program, (char *const *)spawn->argv, spawn->env ? (char *const *)spawn->env : environ);
     return fail_errno(error, "cannot run %s", program);
 }

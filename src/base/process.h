@@ -7,11 +7,14 @@ enum { SPAWN_FDS_MAX = 16 };
 
 struct spawn {
     const char *const *argv; /* argv[0] is the program's path */
+    const char *name;        /* what it is told that it is called, if not that path */
     const char *const *env;  /* NULL: ours */
     const int *fds;          /* the child gets fds[i] as descriptor i; -1 gives /dev/null */
     size_t fd_count;
     const char *directory;
     bool (*before_exec)(const void *context, struct error *error);
+    /* If set, the child runs this in place of a program, and exits with what it returns. */
+    int (*run)(const void *context);
     const void *context;
 };
 

@@ -1,0 +1,41 @@
+project('bulkhead', 'c',
+  version: '0.1.0',
+  license: 'MIT',
+  meson_version: '>=1.0',
+  default_options: [
+    'c_std=gnu17', 'warning_level=2', 'werror=true', 'buildtype=debugoptimized', 'b_pie=true',
+  ])
+
+cc = meson.get_compiler('c')
+sanitized = get_option('b_sanitize') != 'none'
+
+add_project_arguments(
+  '-D_GNU_SOURCE', '-DBULKHEAD_VERSION="@0@"'.format(meson.project_version()),
+  cc.get_supported_arguments(
+    '-Wconversion', '-Wshadow', '-Wformat=2', '-Wvla', '-Wstrict-prototypes', '-Wundef',
+    '-Wmissing-prototypes', '-Wimplicit-fallthrough', '-Wwrite-strings',
+    '-fstack-protector-strong', '-fstack-clash-protection', '-fcf-protection',
+    '-ftrivial-auto-var-init=zero'),
+  sanitized ? ['-fno-sanitize-recover=all'] : ['-U_FORTIFY_SOURCE', '-D_FORTIFY_SOURCE=3'],
+  language: 'c')
+add_project_link_arguments('-Wl,-z,relro,-z,now', language: 'c')
+
+headers = include_directories('src', 'include')
+subdir('src')
+
+# The programs are declared here so that they land side by side, where `bulkhead` looks for them.
+helpers = get_option('libexecdir') / 'bulkhead'
+executable('bulkhead', cli_sources, dependencies: supervisor, install: true)
+executable('bulkhead-gate', 'src/gate/main.c', dependencies: [gate, jail],
+  install: true, install_dir: helpers)
+executable('bulkhead-unpacker', unpacker_sources, dependencies: [wire, jail, dependency('libarchive')],
+  install: true, install_dir: helpers)
+# It runs in images that have no libc. Sanitizers cannot be linked statically.
+executable('bulkhead-init', init_sources, include_directories: headers,
+  c_args: '-ffunction-sections', link_args: ['-static', '-s', '-Wl,--gc-sections'], pie: false,
+  override_options: ['b_sanitize=none', 'b_pie=false'], install: true, install_dir: helpers)
+
+if get_option('tests')
+  subdir('tests')
+  subdir('bench')
+endif

@@ -1,0 +1,11 @@
+#pragma once
+
+#include "cli/options.h"
+
+extern const struct command command_run;
+extern const struct command command_image_import, command_image_ls, command_image_rm;
+extern const struct command command_gate_serve;
+extern const struct command command_doctor;
+
+/* Prints the error and returns `status`. */
+int command_failed(const struct error *error, int status);

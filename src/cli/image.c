@@ -1,0 +1,109 @@
+#include <stdio.h>
+
+#include "base/units.h"
+#include "cli/commands.h"
+#include "image/store.h"
+
+static const struct option_spec report_options[] = {
+    {"json", 0, NULL, set_flag, 0, "print JSON"},
+    {0},
+};
+
+static const struct option_spec no_options[] = {{0}};
+
+static const char *text_of(const json_t *record, const char *key)
+{
+    const char *text = json_string_value(json_object_get(record, key));
+    return text ? text : "";
+}
+
+static struct short_text size_of(const json_t *record)
+{
+    return format_size((uint64_t)json_integer_value(json_object_get(record, "size")));
+}
+
+static int import(const struct command *command, char **operands)
+{
+    bool as_json = false;
+    struct error error;
+    if (!options_parse(command, operands, &as_json, &error) ||
+        !operands_expect(command, operands, 2, &error))
+        return command_failed(&error, EXIT_OWN_FAILURE);
+    AUTO_JSON json_t *record = image_import(operands[0], operands[1], &error);
+    if (!record)
+        return command_failed(&error, EXIT_OWN_FAILURE);
+    json_object_del(record, "mtime_ns");
+    if (as_json)
+        json_print(record);
+    else
+        printf("imported %s (%s, %s)\n", operands[1], size_of(record).text, text_of(record, "digest"));
+    return 0;
+}
+
+static void print_table(const json_t *records)
+{
+    size_t index;
+    const json_t *record;
+    int width = (int)strlen(BUILT_IN_IMAGE);
+    json_array_foreach(records, index, record)
+        width = MAX(width, (int)strlen(text_of(record, "name")));
+    printf("%-*s  %-9s  %-20s  %s\n", width, "NAME", "SIZE", "IMPORTED", "DIGEST");
+    printf("%-*s  %-9s  %-20s  %s\n", width, BUILT_IN_IMAGE, "-", "built in", "-");
+    json_array_foreach(records, index, record)
+        printf("%-*s  %-9s  %.19sZ  %.19s\n", width, text_of(record, "name"), size_of(record).text,
+               text_of(record, "imported"), text_of(record, "digest"));
+}
+
+static int list(const struct command *command, char **operands)
+{
+    bool as_json = false;
+    struct error error;
+    AUTO_JSON json_t *records = NULL;
+    if (!options_parse(command, operands, &as_json, &error) ||
+        !operands_expect(command, operands, 0, &error) || !(records = image_list(&error)))
+        return command_failed(&error, EXIT_OWN_FAILURE);
+    for (size_t i = 0; i < json_array_size(records); i++)
+        json_object_del(json_array_get(records, i), "mtime_ns");
+    AUTO_JSON json_t *report = json_pack("{si sO}", "schema", JSON_SCHEMA, "images", records);
+    if (as_json)
+        json_print(report);
+    else
+        print_table(records);
+    return 0;
+}
+
+static int remove_image(const struct command *command, char **operands)
+{
+    struct error error;
+    return options_parse(command, operands, NULL, &error) &&
+                   operands_expect(command, operands, 1, &error) && image_remove(operands[0], &error)
+               ? 0
+               : command_failed(&error, EXIT_OWN_FAILURE);
+}
+
+const struct command command_image_import = {
+    .name = "image import",
+    .operands = "FILE NAME",
+    .summary = "Make an image from a tar of a root file system (- for standard input)",
+    .example = "mmdebstrap --include=gcc,make stable - | bulkhead image import - debian",
+    .options = report_options,
+    .main = import,
+};
+
+const struct command command_image_ls = {
+    .name = "image ls",
+    .operands = "",
+    .summary = "List the images",
+    .example = "bulkhead image ls --json",
+    .options = report_options,
+    .main = list,
+};
+
+const struct command command_image_rm = {
+    .name = "image rm",
+    .operands = "NAME",
+    .summary = "Remove an image; sandboxes that use it keep running",
+    .example = "bulkhead image rm debian",
+    .options = no_options,
+    .main = remove_image,
+};

@@ -1,0 +1,81 @@
+#include <fcntl.h>
+#include <signal.h>
+#include <stdio.h>
+#include <unistd.h>
+
+#include "base/text.h"
+#include "cli/commands.h"
+
+static const struct command *const commands[] = {
+    &command_run,      &command_image_import, &command_image_ls,
+    &command_image_rm, &command_gate_serve,   &command_doctor,
+};
+
+int command_failed(const struct error *error, int status)
+{
+    say("%s", error->text);
+    return status;
+}
+
+static bool is_in_group(const struct command *command, const char *group)
+{
+    return text_starts_with(command->name, group) && command->name[strlen(group)] == ' ';
+}
+
+static void print_overview(FILE *out, const char *group)
+{
+    fputs("Bulkhead runs untrusted code in a microVM whose packets never reach the host kernel.\n\n"
+          "Usage: bulkhead COMMAND [OPTIONS]\n\n", out);
+    for (size_t i = 0; i < COUNT_OF(commands); i++)
+        if (!group || is_in_group(commands[i], group))
+            fprintf(out, "  %-18s %s\n", commands[i]->name, commands[i]->summary);
+    fputs("\nEach command explains itself with --help. `bulkhead --version` prints the version.\n", out);
+}
+
+static bool asks_for_help(const char *word)
+{
+    return text_equal(word, "--help") || text_equal(word, "-h") || text_equal(word, "help");
+}
+
+static int dispatch(char **words)
+{
+    bool is_group = false;
+    for (size_t i = 0; words[0] && i < COUNT_OF(commands); i++)
+        is_group |= is_in_group(commands[i], words[0]);
+    const char *last = words[is_group];
+    if (!last || asks_for_help(last)) {
+        print_overview(last ? stdout : stderr, is_group ? words[0] : NULL);
+        return last ? 0 : EXIT_OWN_FAILURE;
+    }
+    if (text_equal(last, "--version"))
+        return puts("bulkhead " BULKHEAD_VERSION) < 0;
+    char name[80];
+    text_format(name, sizeof name, "%s%s%s", is_group ? words[0] : "", is_group ? " " : "", last);
+    struct nearest nearest = {.word = name};
+    for (size_t i = 0; i < COUNT_OF(commands); i++) {
+        if (text_equal(commands[i]->name, name))
+            return commands[i]->main(commands[i], words + 1 + is_group);
+        nearest_consider(&nearest, commands[i]->name);
+    }
+    if (nearest.best)
+        say("unknown command '%s'; did you mean '%s'?", name, nearest.best);
+    else
+        say("unknown command '%s'; `bulkhead --help` lists them", name);
+    return EXIT_OWN_FAILURE;
+}
+
+int main(int argc, char **argv)
+{
+    /* A closed standard descriptor would be reused, and a guest's output would go to that file. */
+    for (int fd = 0; fd <= STDERR_FILENO; fd++)
+        if (fcntl(fd, F_GETFD) < 0 && open("/dev/null", O_RDWR) != fd)
+            return EXIT_OWN_FAILURE;
+    signal(SIGCHLD, SIG_DFL); /* if it is ignored, children cannot be waited for */
+    signal(SIGXFSZ, SIG_IGN);
+    int status = dispatch(argv + (argc > 0));
+    if (fflush(stdout) == 0 && !ferror(stdout))
+        return status;
+    struct error error;
+    error_set_errno(&error, "cannot write the output");
+    return command_failed(&error, EXIT_OWN_FAILURE);
+}

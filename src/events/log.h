@@ -1,0 +1,30 @@
+/* A sandbox's events: one JSON object a line, each with the digest of the line before it. */
+#pragma once
+
+#include "base/digest.h"
+#include "base/files.h"
+#include "base/json.h"
+
+#define EVENT_LOG_QUOTA (256 * MIB)
+
+struct event_log {
+    int fd;
+    char id[17]; /* the sandbox's */
+    char path[PATH_MAX];
+    struct digest previous;
+    uint64_t size, quota;
+    bool failed; /* nothing may pass from then on */
+    struct error failure;
+};
+
+/* Gives the sandbox its ID. */
+MUST_CHECK bool event_log_open(struct event_log *log, struct error *error);
+/* Takes over `fields`, an object. False if the event was not stored. */
+bool event_log_write(struct event_log *log, const char *event, json_t *fields);
+void event_log_close(struct event_log *log);
+
+/* Nothing new may begin. The ends of what has begun are still written. */
+static inline bool event_log_full(const struct event_log *log)
+{
+    return log->size >= log->quota;
+}

@@ -1,0 +1,159 @@
+#include "gate/gate.h"
+
+#include "base/io.h"
+
+enum {
+    TURN_BUDGET = 512 * KIB, /* each way, so that neither starves the other or the timers */
+    REPORT_DELAY_MS = 250,
+    MESSAGES_PER_TURN = 64,
+    VLAN_TAGS_MAX = 2,
+};
+
+void gate_tell(struct gate *gate, const struct gate_message *message)
+{
+    /* This may block. The supervisor always reads, and until it does nothing should pass. */
+    uint8_t bytes[GATE_MESSAGE_MAX];
+    if (!write_all(gate->control.fd, bytes, gate_message_encode(message, bytes)))
+        gate->stopping = true;
+}
+
+static void report_counters(struct timer *timer)
+{
+    struct gate *gate = CONTAINER_OF(timer, struct gate, report_timer);
+    gate_tell(gate, &(struct gate_message){.type = GATE_COUNTERS, .counters = gate->counters});
+}
+
+static void add_to_counter(struct gate *gate, uint64_t *counter, uint64_t amount)
+{
+    *counter += amount;
+    if (!timer_running(&gate->report_timer))
+        timer_start(&gate->loop, &gate->report_timer, REPORT_DELAY_MS);
+}
+
+void gate_count(struct gate *gate, enum counter counter)
+{
+    add_to_counter(gate, &gate->counters.other[counter], 1);
+}
+
+static bool link_usable(const struct gate *gate)
+{
+    return gate->link_attached && !gate->link_ending;
+}
+
+static bool deliver(void *context, const struct queued_record *record)
+{
+    struct gate *gate = context;
+    if (!link_usable(gate) ||
+        gate->link->send(gate->link, record->bytes, record->length) != DELIVERED)
+        return false;
+    gate_count(gate, FRAMES_TO_GUEST);
+    gate->counters.other[BYTES_TO_GUEST] += record->length - BH_HEADER_SIZE;
+    return true;
+}
+
+void gate_send(struct gate *gate, const uint8_t *record, size_t length)
+{
+    gate->budget -= (int64_t)length + COST_OF_FRAME;
+    if (!gate_congested(gate) && deliver(gate, &(struct queued_record){record, (uint32_t)length, 0}))
+        return;
+    if (!record_queue_add(&gate->backlog, 0, record, length))
+        gate_count(gate, LIMIT_BACKLOG);
+}
+
+static void judge_record(struct gate *gate, size_t length)
+{
+    const struct bh_config config = {.features = gate->link->features,
+                                     .mtu = gate->config.mtu,
+                                     .max_vlan_tags = VLAN_TAGS_MAX,
+                                     .flags = gate->uplink->frame_flags};
+    struct bh_frame frame;
+    enum bh_rule rule = bh_frame_check(&config, gate->record, length, &frame);
+    gate_count(gate, FRAMES_FROM_GUEST);
+    gate->counters.other[BYTES_FROM_GUEST] += length - MIN(length, BH_HEADER_SIZE);
+    for (uint64_t notes = frame.notes; notes; notes &= notes - 1)
+        gate->counters.mended[__builtin_ctzll(notes)]++;
+    if (rule == BH_ACCEPTED)
+        gate->uplink->take(gate->uplink, &frame);
+    else
+        gate->counters.dropped[rule]++;
+}
+
+static bool take_from_guest(struct gate *gate)
+{
+    size_t length;
+    for (gate->budget = TURN_BUDGET; gate->budget > 0;) {
+        if (!link_usable(gate) || !gate->link->receive(gate->link, gate->record, &length))
+            return false;
+        gate->budget -= (int64_t)MIN(length, BH_RECORD_MAX) + COST_OF_FRAME;
+        judge_record(gate, length);
+    }
+    gate->counters.mended[BH_WORK_BUDGET]++;
+    return true;
+}
+
+void gate_end_link(struct gate *gate)
+{
+    gate->link_ending = true;
+}
+
+static void detach_link(struct gate *gate)
+{
+    gate->link->detach(gate->link);
+    gate->link_attached = gate->link_ending = false;
+    gate->uplink->reset(gate->uplink);
+    record_queue_clear(&gate->backlog);
+    report_counters(&gate->report_timer);
+    gate_tell(gate, &(struct gate_message){.type = GATE_LINK_ENDED});
+}
+
+bool gate_work(struct gate *gate)
+{
+    bool more = take_from_guest(gate);
+    gate->budget = TURN_BUDGET;
+    record_queue_offer(&gate->backlog, true, deliver, gate);
+    more |= gate->uplink->work(gate->uplink);
+    if (link_usable(gate))
+        gate->link->flush(gate->link);
+    if (gate->link_ending)
+        detach_link(gate);
+    return more;
+}
+
+static void control_ready(struct watch *watch, uint32_t events)
+{
+    (void)events;
+    struct gate *gate = CONTAINER_OF(watch, struct gate, control);
+    for (int count = 0; count < MESSAGES_PER_TURN; count++) {
+        struct gate_message message;
+        int fd;
+        enum arrival arrival = gate_message_receive(watch->fd, &message, &fd);
+        if (arrival != ARRIVED) {
+            gate->stopping |= arrival != NOTHING_YET;
+            return;
+        }
+        if (message.type == GATE_LINK) {
+            INVARIANT(!gate->link_attached && fd >= 0);
+            gate->link_attached = true;
+            gate->link->attach(gate->link, fd);
+        } else {
+            gate->uplink->answered(gate->uplink, &message, fd);
+        }
+    }
+}
+
+bool gate_open(struct gate *gate, const struct gate_config *config, int control_fd)
+{
+    gate->config = *config;
+    gate->control = (struct watch){.fd = control_fd, .ready = control_ready};
+    gate->report_timer.fire = report_counters;
+    return loop_open(&gate->loop) && watch_try(&gate->loop, &gate->control, EPOLLIN);
+}
+
+void gate_run(struct gate *gate)
+{
+    gate_tell(gate, &(struct gate_message){.type = GATE_READY});
+    for (bool busy = false; !gate->stopping; busy = gate_work(gate))
+        loop_turn(&gate->loop, busy);
+    if (gate->link_attached)
+        detach_link(gate);
+}

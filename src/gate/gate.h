@@ -1,0 +1,84 @@
+/* The gate: a link towards the VM, an uplink towards the world, and the frame core between. */
+#pragma once
+
+#include "base/loop.h"
+#include "gate/record_queue.h"
+#include "wire/gate_message.h"
+
+struct gate;
+
+enum delivery {
+    DELIVERED,
+    DELIVER_LATER, /* there is no room now; the link wakes the loop when there may be */
+};
+
+struct link {
+    struct gate *gate;
+    uint64_t features; /* as negotiated with the guest */
+    /* Takes over a connection to a VMM. */
+    void (*attach)(struct link *link, int fd);
+    void (*detach)(struct link *link);
+    /* Copies the guest's next record. A longer one is cut, and `*length` tells its whole size. */
+    bool (*receive)(struct link *link, uint8_t record[BH_RECORD_MAX], size_t *length);
+    enum delivery (*send)(struct link *link, const uint8_t *record, size_t length);
+    /* Ends a batch, and lets the guest know. */
+    void (*flush)(struct link *link);
+};
+
+struct uplink {
+    uint32_t frame_flags; /* for bh_config */
+    /* An accepted frame. It is valid until the next one is taken. */
+    void (*take)(struct uplink *uplink, struct bh_frame *frame);
+    /* Does what has piled up. True if it stopped for the budget, with more to do. */
+    bool (*work)(struct uplink *uplink);
+    /* The supervisor's answer. Owns `fd`. */
+    void (*answered)(struct uplink *uplink, const struct gate_message *message, int fd);
+    /* The guest is gone. */
+    void (*reset)(struct uplink *uplink);
+};
+
+struct gate {
+    struct loop loop;
+    struct gate_config config;
+    struct watch control;
+    bool stopping;
+    struct link *link;
+    bool link_attached, link_ending;
+    struct uplink *uplink;
+    int64_t budget; /* what is left of this turn's work, in bytes or their equivalent */
+    struct counters counters;
+    struct timer report_timer;
+    struct record_queue backlog; /* for the guest, while it has no room */
+    uint8_t record[BH_RECORD_MAX];
+};
+
+/* What a step costs, against a byte copied. */
+enum { COST_OF_DESCRIPTOR = 64, COST_OF_FRAME = 4096 };
+
+enum {
+    FEATURE_GUEST_CSUM = 1,
+    FEATURE_GUEST_TSO4 = 7,
+    FEATURE_GUEST_TSO6 = 8,
+};
+#define FEATURE(number) (UINT64_C(1) << (number))
+
+/* `gate` must be zeroed. Set its link and uplink afterwards. Sets errno. */
+MUST_CHECK bool gate_open(struct gate *gate, const struct gate_config *config, int control_fd);
+/* Moves frames both ways, within one turn's budget. True if there is more to do at once. */
+bool gate_work(struct gate *gate);
+/* Until the supervisor says no more. */
+void gate_run(struct gate *gate);
+
+void gate_tell(struct gate *gate, const struct gate_message *message);
+void gate_count(struct gate *gate, enum counter counter);
+/* For a link whose VMM is gone or wrong. It is detached at the end of the turn. */
+void gate_end_link(struct gate *gate);
+
+/* Delivers a record to the guest, now or from the backlog. */
+void gate_send(struct gate *gate, const uint8_t *record, size_t length);
+
+/* While this holds, read nothing that could wait in its socket. */
+static inline bool gate_congested(const struct gate *gate)
+{
+    return !record_queue_empty(&gate->backlog);
+}

@@ -1,0 +1,26 @@
+/* The guest's name server. It forwards nothing: the supervisor says whether a name is allowed, and
+ * which address stands for it. */
+#pragma once
+
+#include "wire/gate_message.h"
+
+struct sockets;
+struct packet;
+
+struct query {
+    bool waiting;
+    uint16_t guest_port, id, flags;
+    uint16_t type;
+    uint16_t question_size;
+    uint8_t question[NAME_SIZE + 1 + 4]; /* as it came, since some resolvers check its case */
+};
+
+/* Answers come in order, so the slots are a ring. */
+struct lookups {
+    uint32_t next;
+    struct query queries[LOOKUPS_MAX];
+};
+
+bool dns_is_query(const struct packet *datagram);
+void dns_take(struct sockets *sockets, const struct packet *datagram);
+void dns_answered(struct sockets *sockets, const struct gate_message *answer);

@@ -1,0 +1,165 @@
+#include "gate/uplink/flow.h"
+
+#include <string.h>
+
+#include "base/io.h"
+#include "gate/uplink/sockets.h"
+
+/* Deadlines move with every acknowledgement and rarely arrive, so they are not kept in order.
+ * One timer looks at all of them, and no more often than this. */
+enum { SCAN_INTERVAL_MS = 20 };
+
+static struct flow **bucket_of(struct flows *flows, const struct flow_key *key)
+{
+    return &flows->buckets[siphash(&flows->hash_key, key, sizeof *key) % FLOWS_MAX];
+}
+
+struct flow *flow_find(struct flows *flows, const struct flow_key *key)
+{
+    struct flow *flow = *bucket_of(flows, key);
+    while (flow && memcmp(&flow->key, key, sizeof *key) != 0)
+        flow = flow->next;
+    return flow;
+}
+
+static void socket_ready(struct watch *watch, uint32_t events)
+{
+    struct flow *flow = CONTAINER_OF(watch, struct flow, socket);
+    flow->kind->socket_ready(flow, events);
+}
+
+static struct flow *take_slot(struct flows *flows)
+{
+    struct flow *flow = flows->free;
+    if (flow) {
+        flows->free = flow->next;
+    } else if (flows->slots_touched < flows->sockets->gate->config.max_flows) {
+        flow = &flows->slots[flows->slots_touched];
+        flow->id = flows->slots_touched++;
+    }
+    return flow;
+}
+
+struct flow *flow_open(struct flows *flows, const struct flow_key *key,
+                       const struct flow_kind *kind)
+{
+    struct gate *gate = flows->sockets->gate;
+    struct flow *flow = take_slot(flows), **bucket = bucket_of(flows, key);
+    if (!flow) {
+        gate_count(gate, LIMIT_FLOWS);
+        return NULL;
+    }
+    *flow = (struct flow){.sockets = flows->sockets,
+                          .kind = kind,
+                          .key = *key,
+                          .id = flow->id + FLOWS_MAX,
+                          .next = *bucket,
+                          .socket = {.fd = -1, .ready = socket_ready}};
+    *bucket = flow;
+    gate_tell(gate, &(struct gate_message){.type = GATE_DIAL,
+                                           .id = flow->id,
+                                           .protocol = (uint8_t)key->protocol,
+                                           .address = key->address,
+                                           .port = key->port});
+    return flow;
+}
+
+void flow_close(struct flow *flow, bool aborted)
+{
+    struct flows *flows = &flow->sockets->flows;
+    struct gate *gate = flow->sockets->gate;
+    watch_close(&gate->loop, &flow->socket);
+    gate_tell(gate, &(struct gate_message){.type = GATE_CLOSE,
+                                           .id = flow->id,
+                                           .aborted = aborted,
+                                           .sent = flow->sent,
+                                           .received = flow->received});
+    struct flow **link = bucket_of(flows, &flow->key);
+    while (*link != flow)
+        link = &(*link)->next;
+    *link = flow->next;
+    list_remove(&flow->awake);
+    flow->kind = NULL;
+    flow->due = 0;
+    flow->next = flows->free;
+    flows->free = flow;
+}
+
+void flow_wake(struct flow *flow)
+{
+    if (!list_linked(&flow->awake))
+        list_append(&flow->sockets->flows.awake, &flow->awake);
+}
+
+static void scan_by(struct flows *flows, uint64_t due)
+{
+    struct loop *loop = &flows->sockets->gate->loop;
+    due = MAX(due, loop->now + SCAN_INTERVAL_MS);
+    if (!timer_running(&flows->timer) || due < flows->timer.due)
+        timer_start(loop, &flows->timer, due - loop->now);
+}
+
+void flow_set_timeout(struct flow *flow, uint64_t delay_ms)
+{
+    flow->due = flow->sockets->gate->loop.now + delay_ms;
+    scan_by(&flow->sockets->flows, flow->due);
+}
+
+static void scan(struct timer *timer)
+{
+    struct flows *flows = CONTAINER_OF(timer, struct flows, timer);
+    for (uint32_t i = 0; i < flows->slots_touched; i++) {
+        struct flow *flow = &flows->slots[i];
+        if (flow->due && flow->due <= flows->sockets->gate->loop.now) {
+            flow->due = 0;
+            flow->kind->timed_out(flow);
+        }
+        if (flow->due)
+            scan_by(flows, flow->due);
+    }
+}
+
+void flows_answered(struct flows *flows, const struct gate_message *answer, int fd)
+{
+    struct flow *flow = &flows->slots[flow_slot(answer->id)];
+    if (!flow->kind || flow->id != answer->id || flow->socket.fd >= 0) {
+        close_fd(&fd); /* the guest gave up meanwhile */
+        return;
+    }
+    struct gate_message outcome = *answer;
+    uint32_t events = EPOLLIN | EPOLLET | (flow->key.protocol == PROTO_TCP ? EPOLLOUT : 0);
+    flow->socket.fd = fd;
+    if (outcome.answer == ANSWER_YES &&
+        !watch_try(&flows->sockets->gate->loop, &flow->socket, events))
+        outcome.answer = ANSWER_FAILED;
+    flow->kind->answered(flow, &outcome);
+}
+
+bool flows_work(struct flows *flows)
+{
+    struct gate *gate = flows->sockets->gate;
+    while (!list_empty(&flows->awake) && !gate_congested(gate)) {
+        if (gate->budget <= 0)
+            return true;
+        struct flow *flow = CONTAINER_OF(flows->awake.next, struct flow, awake);
+        list_remove(&flow->awake);
+        gate->budget -= COST_OF_FRAME;
+        flow->kind->work(flow);
+    }
+    return false;
+}
+
+void flows_abandon(struct flows *flows)
+{
+    for (uint32_t i = 0; i < flows->slots_touched; i++)
+        if (flows->slots[i].kind)
+            flows->slots[i].kind->abandon(&flows->slots[i]);
+}
+
+void flows_init(struct flows *flows, struct sockets *sockets)
+{
+    flows->sockets = sockets;
+    flows->timer.fire = scan;
+    list_init(&flows->awake);
+    random_fill(&flows->hash_key, sizeof flows->hash_key);
+}

@@ -1,0 +1,34 @@
+/* TCP segments on the wire. */
+#pragma once
+
+#include "gate/uplink/reply.h"
+
+enum {
+    WINDOW_SCALE = 7,
+    TCP_PAYLOAD_MAX = REPLY_TRANSPORT_MAX - TCP_SIZE,
+};
+
+struct segment {
+    struct flow_key key;
+    uint32_t sequence, acknowledged;
+    uint8_t flags;
+    uint16_t window; /* as in the header, unscaled */
+    uint32_t length; /* of the payload */
+    const uint8_t *payload;
+    /* In a SYN these are options. Otherwise a longer payload is for the guest to cut up. */
+    uint16_t segment_size;
+    bool has_scale;
+    uint8_t scale;
+};
+
+/* The frame core has checked that the header fits. */
+struct segment segment_parse(const struct packet *packet);
+/* Any payload is at segment_payload() already. */
+void segment_send(struct sockets *sockets, const struct segment *segment);
+/* The reset for a segment that belongs to no flow. */
+void segment_refuse(struct sockets *sockets, const struct segment *stray);
+
+static inline uint8_t *segment_payload(struct sockets *sockets)
+{
+    return sockets->out + REPLY_TRANSPORT + TCP_SIZE;
+}

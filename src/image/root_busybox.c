@@ -1,0 +1,120 @@
+#include <elf.h>
+#include <fcntl.h>
+#include <stdio.h>
+#include <sys/stat.h>
+#include <unistd.h>
+
+#include "base/digest.h"
+#include "base/process.h"
+#include "image/root.h"
+
+#define RECIPE_VERSION "1"
+
+const struct tool tool_mksquashfs = {"mksquashfs", "squashfs-tools"};
+static const struct tool busybox = {"busybox", "busybox-static"};
+
+static bool is_static(const char *path)
+{
+    AUTO_CLOSE int fd = open(path, O_RDONLY | O_CLOEXEC);
+    Elf64_Ehdr file;
+    Elf64_Phdr segment;
+    if (pread(fd, &file, sizeof file, 0) != sizeof file || memcmp(file.e_ident, ELFMAG, SELFMAG) != 0)
+        return false;
+    for (size_t i = 0; i < file.e_phnum; i++)
+        if (pread(fd, &segment, sizeof segment, (off_t)(file.e_phoff + i * sizeof segment)) < 0 ||
+            segment.p_type == PT_INTERP)
+            return false;
+    return true;
+}
+
+bool root_find_busybox(char path[PATH_MAX], struct error *error)
+{
+    return tool_find(&busybox, path, error) &&
+           (is_static(path) ||
+            fail(error, "%s needs shared libraries; install a static one (on Debian: sudo apt-get "
+                        "install busybox-static), or use --image", path));
+}
+
+static bool put_file(const char *root, const char *name, const void *bytes, size_t length,
+                     mode_t mode, struct error *error)
+{
+    char path[PATH_MAX];
+    return path_join(path, root, name, error) && write_file(path, bytes, length, mode, error) &&
+           (chmod(path, mode) == 0 || fail_errno(error, "cannot write %s", path));
+}
+
+static bool lay_out(const char *root, const char *program, struct error *error)
+{
+    static const char *const directories[] = {"", "bin", "etc", "usr", "var", "var/log"};
+    static const char *const links[][2] = {
+        {"bin", "sbin"}, {"../bin", "usr/bin"}, {"../bin", "usr/sbin"}, {"../tmp", "var/tmp"}};
+    static const char users[] = "root:x:0:0:root:/root:/bin/sh\nnobody:x:65534:65534::/:/bin/false\n";
+    static const char groups[] = "root:x:0:\nnogroup:x:65534:\n";
+    AUTO_BUFFER struct buffer bytes = {0}, applets = {0};
+    char path[PATH_MAX];
+    for (size_t i = 0; i < COUNT_OF(directories); i++)
+        if (!path_join(path, root, directories[i], error) || mkdir(path, 0) < 0 || chmod(path, 0755) < 0)
+            return fail_errno(error, "cannot write in %s", root);
+    if (!read_file(program, 64 * MIB, &bytes, error) ||
+        !put_file(root, "bin/busybox", buffer_bytes(&bytes), bytes.length, 0755, error) ||
+        !put_file(root, "etc/passwd", users, strlen(users), 0644, error) ||
+        !put_file(root, "etc/group", groups, strlen(groups), 0644, error) ||
+        !tool_run(&busybox, (const char *[]){"--list", NULL}, NULL, &applets, error))
+        return false;
+    AUTO_CLOSE int top = open_directory(AT_FDCWD, root), bin = open_directory(top, "bin");
+    for (size_t i = 0; i < COUNT_OF(links); i++)
+        if (symlinkat(links[i][0], top, links[i][1]) < 0)
+            return fail_errno(error, "cannot write in %s", root);
+    char *rest = buffer_text(&applets);
+    for (const char *applet; (applet = strsep(&rest, "\n"));)
+        if (*applet && !text_equal(applet, "busybox") && symlinkat("busybox", bin, applet) < 0)
+            return fail_errno(error, "cannot write in %s", root);
+    return true;
+}
+
+static bool build(const char *program, const char *cache, const char *image, struct error *error)
+{
+    AUTO_STAGING struct staging work = {0};
+    AUTO_BUFFER struct buffer bytes = {0};
+    char root[PATH_MAX], built[PATH_MAX];
+    const char *const arguments[] = {root,    built, "-all-root", "-no-xattrs",   "-noI",
+                                     "-noD",  "-noF", "-quiet",   "-no-progress", NULL};
+    return staging_open(&work, cache, error) && path_join(root, work.path, "root", error) &&
+           path_join(built, work.path, "image", error) && lay_out(root, program, error) &&
+           tool_run(&tool_mksquashfs, arguments, NULL, NULL, error) &&
+           read_file(built, 64 * MIB, &bytes, error) &&
+           replace_file(image, buffer_bytes(&bytes), bytes.length, error);
+}
+
+/* The superblock says how many bytes are in use. */
+static bool looks_whole(int fd)
+{
+    enum { USED_SIZE_OFFSET = 40 };
+    char magic[4];
+    uint64_t used;
+    struct stat status;
+    return fstat(fd, &status) == 0 && pread(fd, magic, sizeof magic, 0) == sizeof magic &&
+           memcmp(magic, "hsqs", sizeof magic) == 0 &&
+           pread(fd, &used, sizeof used, USED_SIZE_OFFSET) == sizeof used &&
+           used <= (uint64_t)status.st_size;
+}
+
+bool root_open_built_in(int *fd, struct error *error)
+{
+    char program[PATH_MAX], cache[PATH_MAX], image[PATH_MAX];
+    struct digest key;
+    if (!root_find_busybox(program, error) || !home_directory(HOME_CACHE, "busybox", cache, error))
+        return false;
+    if (!digest_of_identity(program, RECIPE_VERSION, &key))
+        return fail_errno(error, "cannot read %s", program);
+    if (!path_join(image, cache, key.hex, error))
+        return false;
+    *fd = open(image, O_RDONLY | O_CLOEXEC);
+    if (looks_whole(*fd))
+        return true;
+    close_fd(fd);
+    if (!build(program, cache, image, error))
+        return false;
+    *fd = open(image, O_RDONLY | O_CLOEXEC);
+    return *fd >= 0 || fail_errno(error, "cannot read %s", image);
+}

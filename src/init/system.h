@@ -1,0 +1,13 @@
+/* Turns a freshly booted kernel into a machine that programs feel at home on. */
+#pragma once
+
+#include "base/error.h"
+#include "wire/guest_message.h"
+
+#define WORKSPACE "/workspace"
+
+/* Loads the modules, and opens the line to the supervisor. Returns -1 on failure. */
+int system_boot(struct error *error);
+/* The image, under an overlay on the scratch disk, becomes the root. */
+MUST_CHECK bool system_mount_root(struct error *error);
+MUST_CHECK bool system_set_clock_and_seed(const struct job *job, struct error *error);

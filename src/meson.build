@@ -1,0 +1,97 @@
+# One library a folder, lowest first. Each is static, so a program gets only what it calls.
+
+base_sources = files(
+  'base/base.c', 'base/buffer.c', 'base/digest.c', 'base/error.c', 'base/files.c',
+  'base/home.c', 'base/io.c', 'base/json.c', 'base/loop.c', 'base/process.c', 'base/siphash.c',
+  'base/table.c', 'base/text.c', 'base/units.c')
+base_needs = [dependency('jansson'), dependency('libcrypto')]
+base = declare_dependency(include_directories: headers, dependencies: base_needs,
+  link_with: static_library('base', base_sources, include_directories: headers,
+    dependencies: base_needs))
+
+frame_sources = files(
+  'frame/check.c', 'frame/checksum.c', 'frame/checksum_fast.c', 'frame/emit.c',
+  'frame/offload.c', 'frame/parse.c', 'frame/rules.c')
+frame_needs = []
+frame = declare_dependency(include_directories: headers, dependencies: frame_needs,
+  link_with: static_library('frame', frame_sources, include_directories: headers,
+    dependencies: frame_needs))
+
+wire_sources = files(
+  'wire/channel.c', 'wire/counters.c', 'wire/gate_message.c', 'wire/guest_message.c',
+  'wire/names.c', 'wire/selection.c', 'wire/tree_pack.c', 'wire/tree_unpack.c')
+wire_needs = [base]
+wire = declare_dependency(include_directories: headers, dependencies: wire_needs,
+  link_with: static_library('wire', wire_sources, include_directories: headers,
+    dependencies: wire_needs))
+
+jail_sources = files(
+  'jail/jail.c', 'jail/landlock.c', 'jail/launch.c', 'jail/namespaces.c',
+  'jail/profiles_foreign.c', 'jail/profiles_own.c', 'jail/seccomp.c')
+jail_needs = [base, dependency('libseccomp')]
+jail = declare_dependency(include_directories: headers, dependencies: jail_needs,
+  link_with: static_library('jail', jail_sources, include_directories: headers,
+    dependencies: jail_needs))
+
+policy_sources = files(
+  'policy/address.c', 'policy/policy.c', 'policy/rule.c')
+policy_needs = [wire, dependency('libidn2')]
+policy = declare_dependency(include_directories: headers, dependencies: policy_needs,
+  link_with: static_library('policy', policy_sources, include_directories: headers,
+    dependencies: policy_needs))
+
+events_sources = files(
+  'events/log.c')
+events_needs = [base]
+events = declare_dependency(include_directories: headers, dependencies: events_needs,
+  link_with: static_library('events', events_sources, include_directories: headers,
+    dependencies: events_needs))
+
+gate_sources = files(
+  'gate/gate.c', 'gate/link/guest_memory.c', 'gate/link/vhost_user.c', 'gate/link/virtio_net.c',
+  'gate/link/virtqueue.c', 'gate/record_queue.c', 'gate/uplink/arp.c', 'gate/uplink/dhcp.c',
+  'gate/uplink/dns.c', 'gate/uplink/flow.c', 'gate/uplink/icmp.c', 'gate/uplink/reassembly.c',
+  'gate/uplink/reply.c', 'gate/uplink/sockets.c', 'gate/uplink/tcp_input.c',
+  'gate/uplink/tcp_output.c', 'gate/uplink/tcp_segment.c', 'gate/uplink/udp.c')
+gate_needs = [frame, wire]
+gate = declare_dependency(include_directories: headers, dependencies: gate_needs,
+  link_with: static_library('gate', gate_sources, include_directories: headers,
+    dependencies: gate_needs))
+
+image_sources = files(
+  'image/cpio.c', 'image/kernel.c', 'image/kernel_fetch.c', 'image/kernel_modules.c',
+  'image/kernel_source.c', 'image/root_busybox.c', 'image/root_tar.c', 'image/store.c')
+image_needs = [jail]
+image = declare_dependency(include_directories: headers, dependencies: image_needs,
+  link_with: static_library('image', image_sources, include_directories: headers,
+    dependencies: image_needs))
+
+workspace_sources = files(
+  'workspace/copy_in.c', 'workspace/git_config.c', 'workspace/git_ignore.c',
+  'workspace/results.c')
+workspace_needs = [wire, jail]
+workspace = declare_dependency(include_directories: headers, dependencies: workspace_needs,
+  link_with: static_library('workspace', workspace_sources, include_directories: headers,
+    dependencies: workspace_needs))
+
+supervisor_sources = files(
+  'supervisor/accelerator.c', 'supervisor/counter_report.c', 'supervisor/denials.c',
+  'supervisor/dialer.c', 'supervisor/guest.c', 'supervisor/helper.c', 'supervisor/hosts.c',
+  'supervisor/network.c', 'supervisor/outcome.c', 'supervisor/relay.c', 'supervisor/routes.c',
+  'supervisor/sandbox.c', 'supervisor/scratch.c', 'supervisor/serve.c', 'supervisor/signals.c',
+  'supervisor/start_event.c', 'supervisor/stdio_relays.c', 'supervisor/terminal_filter.c',
+  'supervisor/vmm.c')
+supervisor_needs = [frame, policy, events, image, workspace, dependency('threads')]
+supervisor = declare_dependency(include_directories: headers, dependencies: supervisor_needs,
+  link_with: static_library('supervisor', supervisor_sources, include_directories: headers,
+    dependencies: supervisor_needs))
+
+cli_sources = files(
+  'cli/doctor.c', 'cli/gate_serve.c', 'cli/image.c', 'cli/main.c', 'cli/options.c', 'cli/run.c')
+unpacker_sources = files(
+  'unpacker/archive.c', 'unpacker/main.c')
+init_sources = files(
+  'init/main.c', 'init/network.c', 'init/system.c', 'init/tasks.c',
+  'base/base.c', 'base/buffer.c', 'base/error.c', 'base/files.c', 'base/home.c', 'base/io.c',
+  'base/loop.c', 'base/process.c', 'base/text.c', 'base/units.c', 'wire/channel.c',
+  'wire/guest_message.c', 'wire/selection.c', 'wire/tree_pack.c', 'wire/tree_unpack.c')

@@ -1,0 +1,13 @@
+/* How the guest's processor is run. */
+#pragma once
+
+#include "base/error.h"
+
+enum accelerator { ACCEL_AUTO, ACCEL_KVM, ACCEL_TCG };
+
+/* If not, `why` says what is lacking and how to get it. */
+MUST_CHECK bool kvm_usable(struct error *why);
+/* Turns ACCEL_AUTO into one of the others, and warns about emulation. */
+MUST_CHECK bool accelerator_choose(enum accelerator *accelerator, struct error *error);
+/* The rate of the time-stamp counter. An emulated guest that has to measure it may hang. */
+uint64_t tsc_khz(void);

@@ -1,0 +1,50 @@
+/* The allowed names that the guest has asked for: the address that stands for each, and what the
+ * host's resolver says of it. */
+#pragma once
+
+#include "base/loop.h"
+#include "base/table.h"
+#include "policy/address.h"
+#include "wire/names.h"
+
+enum { HOSTS_MAX = 16384, HOST_ADDRESSES_MAX = 8 };
+
+struct resolution {
+    int failure; /* getaddrinfo's, or 0 */
+    size_t count;
+    struct address addresses[HOST_ADDRESSES_MAX];
+};
+
+struct host {
+    char name[NAME_SIZE];
+    uint32_t synthetic;
+    struct resolution resolution;
+    uint64_t fresh_until;
+    bool resolving;
+    struct list queued;  /* for a thread */
+    struct list waiters; /* for the answer */
+};
+
+struct waiter {
+    struct list node; /* take it out of its list to stop waiting */
+    void (*resolved)(struct waiter *waiter, const struct resolution *resolution);
+};
+
+struct hosts {
+    struct loop *loop;
+    struct table by_name;
+    struct host **by_index;
+    struct watch answers;
+    int threads_end;
+    unsigned threads, busy;
+    struct list queue;
+};
+
+MUST_CHECK bool hosts_open(struct hosts *hosts, struct loop *loop, struct error *error);
+void hosts_close(struct hosts *hosts);
+struct host *hosts_find(const struct hosts *hosts, const char *name);
+/* NULL when the table is full. An address is never used for a second name. */
+struct host *hosts_add(struct hosts *hosts, const char *name);
+struct host *hosts_by_address(const struct hosts *hosts, uint32_t synthetic);
+/* Resolves off the event loop. With a recent answer at hand, `resolved` is called at once. */
+void hosts_resolve(struct hosts *hosts, struct host *host, struct waiter *waiter);

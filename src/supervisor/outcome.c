@@ -1,0 +1,50 @@
+#include "supervisor/outcome.h"
+
+#include <signal.h>
+
+enum { EXIT_TIMED_OUT = 124, EXIT_SIGNAL_BASE = 128 };
+
+int outcome_exit_status(const struct outcome *outcome)
+{
+    switch (outcome->kind) {
+    case OUTCOME_EXITED:
+        return outcome->code;
+    case OUTCOME_SIGNALLED:
+        return EXIT_SIGNAL_BASE + outcome->code;
+    case OUTCOME_OUT_OF_MEMORY:
+        return EXIT_SIGNAL_BASE + SIGKILL;
+    case OUTCOME_TIMEOUT:
+        return EXIT_TIMED_OUT;
+    default:
+        return EXIT_OWN_FAILURE;
+    }
+}
+
+static json_t *span(uint64_t from, uint64_t to)
+{
+    return from && to ? json_integer((json_int_t)(to - from)) : json_null();
+}
+
+json_t *outcome_json(const struct outcome *outcome)
+{
+    static const char *const names[] = {
+        [OUTCOME_PENDING] = "error",       [OUTCOME_EXITED] = "exited",
+        [OUTCOME_SIGNALLED] = "signalled", [OUTCOME_TIMEOUT] = "timeout",
+        [OUTCOME_OUT_OF_MEMORY] = "out-of-memory", [OUTCOME_ERROR] = "error",
+    };
+    uint64_t command_end = outcome->exited ? outcome->exited : outcome->ended;
+    json_t *timings = json_pack("{so so so so}", "boot_ms", span(outcome->began, outcome->booted),
+                                "start_ms", span(outcome->began, outcome->started), "command_ms",
+                                span(outcome->started, command_end), "total_ms",
+                                span(outcome->began, outcome->ended));
+    json_t *result = json_pack("{si ss si so s[]}", "schema", JSON_SCHEMA, "outcome",
+                               names[outcome->kind], "exit_code", outcome_exit_status(outcome),
+                               "timings", timings, "denials");
+    if (outcome->kind == OUTCOME_SIGNALLED)
+        json_object_set_new(result, "signal", json_integer(outcome->code));
+    if (outcome->kind == OUTCOME_ERROR)
+        json_object_set_new(result, "error", json_text(outcome->error.text));
+    if (outcome->details)
+        json_object_update(result, outcome->details);
+    return result;
+}

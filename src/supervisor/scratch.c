@@ -1,0 +1,45 @@
+#include "supervisor/scratch.h"
+
+#include <fcntl.h>
+#include <unistd.h>
+
+#include "base/process.h"
+#include "base/units.h"
+
+const struct tool tool_mke2fs = {"mke2fs", "e2fsprogs"};
+
+static int open_nameless(const char *directory)
+{
+    char path[PATH_MAX];
+    int fd = open(directory, O_TMPFILE | O_RDWR | O_CLOEXEC, 0600);
+    if (fd < 0 && text_format(path, sizeof path, "%s/XXXXXX", directory) &&
+        (fd = mkostemp(path, O_CLOEXEC)) >= 0)
+        unlink(path);
+    return fd;
+}
+
+int scratch_create(uint64_t size, struct error *error)
+{
+    char directory[PATH_MAX], program[PATH_MAX];
+    if (!tool_find(&tool_mke2fs, program, error) ||
+        !home_directory(HOME_CACHE, "scratch", directory, error))
+        return -1;
+    AUTO_CLOSE int fd = open_nameless(directory);
+    if (fd < 0 || ftruncate(fd, (off_t)size) < 0) {
+        error_set_errno(error, "cannot make a disk of %s in %s", format_size(size).text, directory);
+        return -1;
+    }
+    /* Nothing on it survives the guest, so it needs no journal and no copies. The features are
+     * spelled out because the host's defaults may be newer than the guest's kernel. */
+    const char *const argv[] = {
+        program, "-qF", "-b4096", "-I256", "-i8192", "-m0",
+        "-Onone,extent,dir_index,filetype,flex_bg,large_file,huge_file,dir_nlink,extra_isize,"
+        "ext_attr,sparse_super,sparse_super2,uninit_bg",
+        "-Elazy_itable_init=1,nodiscard,num_backup_sb=0,root_owner=0:0", "/proc/self/fd/3", NULL};
+    const struct spawn spawn = {.argv = argv, .fds = (int[]){-1, -1, -1, fd}, .fd_count = 4};
+    if (child_run(&spawn, NULL, error))
+        return take_fd(&fd);
+    error_set(error, "cannot make the sandbox's disk in %s, which may be full: %s", directory,
+              error->text);
+    return -1;
+}

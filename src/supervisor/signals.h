@@ -1,0 +1,10 @@
+/* The signals that a supervisor passes on or stops for. */
+#pragma once
+
+#include "base/error.h"
+
+/* Blocks them and returns a descriptor to read them from, or -1. Those that were ignored when we
+ * started stay ignored, as under nohup. */
+int signals_open(struct error *error);
+/* The next one, or 0. */
+int signals_next(int fd);

@@ -1,0 +1,18 @@
+/* The supervisor's standard descriptors, while a guest uses them. */
+#pragma once
+
+#include "wire/channel.h"
+#include "base/error.h"
+
+/* Whether standard output and standard error are one file, in which order matters. */
+bool stdio_is_merged(void);
+/* From now on say() cannot block. Block the signals that the loop handles first. */
+MUST_CHECK bool stdio_relay_messages(struct error *error);
+MUST_CHECK bool stdio_attach(struct channel *channel, bool with_stdin, struct error *error);
+/* Waits until the guest's output has been taken, or `interrupt_fd` is readable. False if it was
+ * not all taken; a `patience_ms` of -1 is no limit. Close the streams first. */
+bool stdio_await_output(int interrupt_fd, int patience_ms);
+/* Whether any output was lost to a failed write. */
+MUST_CHECK bool stdio_check(struct error *error);
+/* The same wait, for our own messages. */
+void stdio_await_messages(int interrupt_fd, int patience_ms);

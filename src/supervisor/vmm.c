@@ -1,0 +1,152 @@
+#include "supervisor/vmm.h"
+
+#include <sys/socket.h>
+
+#include "jail/launch.h"
+#include "wire/gate_message.h"
+
+const struct tool tool_qemu = {"qemu-system-x86_64", "qemu-system-x86"};
+
+enum { IMAGE_FD = 3, SCRATCH_FD, CHANNEL_FD, NETWORK_FD, CONSOLE_FD, MONITOR_FD, FD_COUNT };
+
+#define OPTION(argv, name, ...) (strings_add(argv, name), strings_add_format(argv, __VA_ARGS__))
+
+static void add_machine(struct strings *argv, const struct machine *machine)
+{
+    bool kvm = machine->accelerator == ACCEL_KVM;
+    /* The stock kernel finds virtio-mmio devices only through ACPI. */
+    OPTION(argv, "-M", "microvm,acpi=on,memory-backend=ram");
+    OPTION(argv, "-accel", "%s", kvm ? "kvm" : "tcg,tb-size=256");
+    /* Nested virtualisation is a large surface that a sandbox has no use for. */
+    OPTION(argv, "-cpu", "%s", kvm ? "host,vmx=off,svm=off" : "max,svm=off");
+    /* For one possible processor TCG drops the guest's barriers, and the gate would lose kicks. */
+    OPTION(argv, "-smp", "%u,maxcpus=%u", machine->cpus, MAX(machine->cpus, kvm ? 1U : 2U));
+    OPTION(argv, "-m", "%juM", (uintmax_t)(machine->memory / MIB));
+    OPTION(argv, "-object", "memory-backend-memfd,id=ram,share=on,size=%juM",
+           (uintmax_t)(machine->memory / MIB));
+    OPTION(argv, "-display", "none");
+    OPTION(argv, "-sandbox", "on,obsolete=deny,elevateprivileges=deny,spawn=deny,resourcecontrol=deny");
+    strings_add(argv, "-nodefaults");
+    strings_add(argv, "-no-user-config");
+    strings_add(argv, "-no-reboot");
+}
+
+static void add_kernel(struct strings *argv, const struct machine *machine)
+{
+    char timing[96] = "";
+    if (machine->accelerator == ACCEL_TCG)
+        text_format(timing, sizeof timing, " tsc_early_khz=%ju tsc=reliable no_timer_check",
+                    (uintmax_t)tsc_khz());
+    OPTION(argv, "-kernel", "%s", machine->kernel.image);
+    OPTION(argv, "-initrd", "%s", machine->kernel.initrd);
+    OPTION(argv, "-append", "console=ttyS0 quiet reboot=t panic=-1 cryptomgr.notests%s", timing);
+}
+
+static void add_disk(struct strings *argv, const char *id, int fd, const char *mode)
+{
+    OPTION(argv, "-add-fd", "fd=%d,set=%d", fd, fd);
+    /* The VM pauses on a host error, which the guest's command would take for its own failure. */
+    OPTION(argv, "-drive", "id=%s,if=none,format=raw,file=/dev/fdset/%d,file.locking=off,"
+                           "auto-read-only=off,rerror=stop,%s", id, fd, mode);
+    OPTION(argv, "-device", "virtio-blk-device,drive=%s", id);
+}
+
+static void add_devices(struct strings *argv)
+{
+    OPTION(argv, "-global", "virtio-mmio.force-legacy=false");
+    add_disk(argv, "image", IMAGE_FD, "read-only=on");
+    add_disk(argv, "scratch", SCRATCH_FD, "cache=unsafe,werror=stop");
+    OPTION(argv, "-chardev", "socket,id=channel,fd=%d", CHANNEL_FD);
+    OPTION(argv, "-device", "virtio-serial-device,max_ports=2");
+    OPTION(argv, "-device", "virtserialport,chardev=channel,nr=1");
+    OPTION(argv, "-chardev", "socket,id=gate,fd=%d", NETWORK_FD);
+    OPTION(argv, "-netdev", "vhost-user,id=network,chardev=gate");
+    /* Without a control queue the guest cannot change offloads behind the gate's back. */
+    OPTION(argv, "-device", "virtio-net-device,netdev=network,ctrl_vq=off,ctrl_rx=off,ctrl_vlan=off,"
+                            "ctrl_rx_extra=off,ctrl_mac_addr=off,ctrl_guest_offloads=off,"
+                            "guest_announce=off,rx_queue_size=1024,host_mtu=%d", MTU_DEFAULT);
+    OPTION(argv, "-chardev", "socket,id=console,fd=%d", CONSOLE_FD);
+    OPTION(argv, "-serial", "chardev:console");
+    OPTION(argv, "-chardev", "socket,id=monitor,fd=%d", MONITOR_FD);
+    OPTION(argv, "-mon", "chardev=monitor,mode=control");
+}
+
+static bool prepare(struct launch *launch, const struct machine *machine, struct error *error)
+{
+    if (!launch_foreign(launch, &tool_qemu, &jail_vmm, error))
+        return false;
+    launch_grant_installed(launch, "share/qemu");
+    launch_grant_installed(launch, "share/seabios");
+    launch_grant(launch, machine->kernel.image, JAIL_READ);
+    launch_grant(launch, machine->kernel.initrd, JAIL_READ);
+    if (machine->accelerator == ACCEL_KVM)
+        launch_grant(launch, "/dev/kvm", JAIL_DEVICE);
+    launch->jail.max_file_size = MAX(machine->memory, machine->disk);
+    add_machine(&launch->argv, machine);
+    add_kernel(&launch->argv, machine);
+    add_devices(&launch->argv);
+    return true;
+}
+
+static bool listen_to(struct listener *listener, struct loop *loop, int *other_end)
+{
+    int ours;
+    if (!make_socket_pair(SOCK_STREAM, &ours, other_end))
+        return false;
+    listener_open(listener, loop, ours);
+    return true;
+}
+
+bool vmm_start(struct vmm *vmm, struct loop *loop, const struct machine *machine, struct vmm_fds fds,
+               struct error *error)
+{
+    static const char want_events[] = "{\"execute\":\"qmp_capabilities\"}\n";
+    AUTO_LAUNCH struct launch launch = {0};
+    AUTO_CLOSE int console = -1, monitor = -1, errors = -1;
+    if (!prepare(&launch, machine, error) || (errors = helper_prepare(&vmm->qemu, loop, error)) < 0)
+        return false;
+    if (!listen_to(&vmm->console, loop, &console) || !listen_to(&vmm->monitor, loop, &monitor) ||
+        !write_all(vmm->monitor.watch.fd, want_events, strlen(want_events)))
+        return fail_errno(error, "cannot make a socket pair");
+    const int given[FD_COUNT] = {-1,          -1,          errors,  fds.image, fds.scratch,
+                                 fds.channel, fds.network, console, monitor};
+    return child_spawn(launch_ready(&launch, given, FD_COUNT), &vmm->qemu.child, error) &&
+           helper_watch(&vmm->qemu, error);
+}
+
+static bool has_said(const struct listener *listener, const char *words)
+{
+    return memmem(listener->tail.bytes, listener->tail.length, words, strlen(words)) != NULL;
+}
+
+bool vmm_ran_out_of_memory(const struct vmm *vmm)
+{
+    return vmm->qemu.ended && has_said(&vmm->console, "deadlocked on memory");
+}
+
+bool vmm_check(struct vmm *vmm, struct error *error)
+{
+    char line[300];
+    if (has_said(&vmm->monitor, "\"nospace\": true"))
+        return fail(error, "the host's disk is full; free some space in Bulkhead's cache directory, "
+                           "or move it with BULKHEAD_HOME");
+    if (has_said(&vmm->monitor, "\"STOP\"") && !has_said(&vmm->monitor, "\"SHUTDOWN\""))
+        return fail(error, "QEMU paused the VM: %s",
+                    has_said(&vmm->monitor, "BLOCK_IO_ERROR") ? "the host's disk gave an error"
+                                                              : "it cannot go on running it");
+    if (!vmm->qemu.ended)
+        return true;
+    listener_close(&vmm->console);
+    if (helper_failed(&vmm->qemu))
+        return helper_explain(&vmm->qemu, "QEMU failed", error);
+    if (!*tail_line(&vmm->console.tail, "bulkhead: ", line, sizeof line))
+        tail_line(&vmm->console.tail, "Kernel panic", line, sizeof line);
+    return fail(error, "the VM stopped before the command had ended%s%s", *line ? ": " : "", line);
+}
+
+void vmm_stop(struct vmm *vmm)
+{
+    helper_stop(&vmm->qemu, 0);
+    listener_close(&vmm->console);
+    listener_close(&vmm->monitor);
+}

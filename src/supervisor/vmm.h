@@ -1,0 +1,33 @@
+/* QEMU, in its jail. It opens only its own files and the kernel; the rest comes as descriptors. */
+#pragma once
+
+#include "image/kernel.h"
+#include "supervisor/accelerator.h"
+#include "supervisor/helper.h"
+
+extern const struct tool tool_qemu;
+
+struct machine {
+    enum accelerator accelerator;
+    unsigned cpus;
+    uint64_t memory, disk;
+    struct kernel kernel;
+};
+
+/* These stay the caller's. */
+struct vmm_fds {
+    int image, scratch, channel, network;
+};
+
+struct vmm {
+    struct helper qemu;
+    struct listener console, monitor;
+};
+
+MUST_CHECK bool vmm_start(struct vmm *vmm, struct loop *loop, const struct machine *machine,
+                          struct vmm_fds fds, struct error *error);
+/* False once it has ended, or has paused because the host failed it. */
+MUST_CHECK bool vmm_check(struct vmm *vmm, struct error *error);
+/* Whether the guest kernel's last words were about memory. */
+bool vmm_ran_out_of_memory(const struct vmm *vmm);
+void vmm_stop(struct vmm *vmm);

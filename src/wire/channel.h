@@ -1,0 +1,61 @@
+/* The one serial line between the supervisor and init: messages, and byte streams with flow control
+ * of their own, so that a stalled stream never holds up a signal. Neither end trusts the other. */
+#pragma once
+
+#include "base/buffer.h"
+#include "base/bytes.h"
+#include "base/loop.h"
+
+enum stream_id {
+    STREAM_STDIN,
+    STREAM_STDOUT,
+    STREAM_STDERR,
+    STREAM_WORKSPACE,
+    STREAM_RESULTS,
+    STREAM_COUNT
+};
+
+enum {
+    CHANNEL_HEADER_SIZE = 6, /* type, stream, and a 32-bit length */
+    CHANNEL_CHUNK_MAX = 64 * KIB,
+    STREAM_WINDOW = 256 * KIB,
+};
+
+enum channel_frame { FRAME_MESSAGE, FRAME_DATA, FRAME_END, FRAME_CREDIT, FRAME_REFUSE };
+
+enum stream_role { STREAM_UNUSED, STREAM_SENDS, STREAM_RECEIVES };
+
+struct stream {
+    struct channel *channel;
+    enum stream_role role;
+    struct watch watch; /* the local end; closed once the stream is over */
+    uint32_t credit;    /* what the sender may still send */
+    uint32_t consumed;  /* by the receiver, and not yet credited */
+    struct buffer pending;
+    bool ended; /* the sender has said so */
+};
+
+struct channel {
+    struct loop *loop;
+    struct watch watch;
+    size_t message_max;
+    /* Returns false if the message is invalid. */
+    bool (*on_message)(struct channel *channel, struct reader *message);
+    struct buffer inbox, outbox;
+    struct stream streams[STREAM_COUNT];
+    bool closed;   /* for whatever reason */
+    bool violated; /* because the peer broke the protocol */
+};
+
+/* Owns `fd`. Set `message_max` and `on_message` first. */
+void channel_open(struct channel *channel, struct loop *loop, int fd);
+void channel_free(struct channel *channel);
+void channel_send(struct channel *channel, const void *message, size_t length);
+/* Joins a stream to a pipe, which it owns. */
+void channel_attach(struct channel *channel, enum stream_id id, enum stream_role role, int fd);
+
+/* True also for one that was never attached. */
+static inline bool stream_finished(const struct stream *stream)
+{
+    return stream->role == STREAM_UNUSED || (stream->ended && stream->watch.fd < 0);
+}

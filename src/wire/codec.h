@@ -1,0 +1,47 @@
+/* One description of a message serves both to write and to read it, so the two cannot disagree. */
+#pragma once
+
+#include "base/bytes.h"
+
+/* Exactly one of the two is set. */
+struct codec {
+    struct reader *in;
+    struct writer *out;
+};
+
+#define codec_number(codec, field) \
+    ((codec)->in ? (void)(*(field) = (__typeof__(*(field)))take_little_endian((codec)->in, \
+                                                                              sizeof *(field))) \
+                 : put_little_endian((codec)->out, (uint64_t) * (field), sizeof *(field)))
+
+static inline void codec_require(struct codec *codec, bool condition)
+{
+    if (codec->in)
+        codec->in->failed |= !condition;
+    else
+        INVARIANT(condition);
+}
+
+/* One byte, below `count`. */
+static inline void codec_choice(struct codec *codec, uint8_t *field, unsigned count)
+{
+    codec_number(codec, field);
+    codec_require(codec, *field < count);
+}
+
+static inline void codec_flag(struct codec *codec, bool *field)
+{
+    uint8_t value = *field;
+    codec_choice(codec, &value, 2);
+    *field = value;
+}
+
+static inline void codec_text(struct codec *codec, char *text, size_t capacity)
+{
+    uint16_t length = codec->in ? 0 : (uint16_t)strlen(text);
+    codec_number(codec, &length);
+    if (codec->in)
+        take_string(codec->in, length, text, capacity);
+    else
+        put_bytes(codec->out, text, length);
+}

@@ -1,0 +1,99 @@
+#include "wire/gate_message.h"
+
+#include <errno.h>
+#include <netinet/in.h>
+
+#include "base/io.h"
+#include "wire/codec.h"
+
+static void describe_config(struct codec *codec, struct gate_config *config)
+{
+    codec_choice(codec, &config->link, LINK_KINDS);
+    codec_number(codec, &config->mtu);
+    codec_number(codec, &config->max_flows);
+    codec_flag(codec, &config->no_receive_offloads);
+    codec_require(codec, config->mtu >= MTU_MIN && config->mtu <= MTU_MAX);
+    codec_require(codec, config->max_flows > 0 && config->max_flows <= FLOWS_MAX);
+}
+
+static void describe_counters(struct codec *codec, struct counters *counters)
+{
+    for (size_t i = 0; i < BH_RULE_COUNT; i++) {
+        codec_number(codec, &counters->dropped[i]);
+        codec_number(codec, &counters->mended[i]);
+    }
+    for (size_t i = 0; i < COUNTER_COUNT; i++)
+        codec_number(codec, &counters->other[i]);
+}
+
+static void describe(struct codec *codec, struct gate_message *message)
+{
+    codec_choice(codec, &message->type, GATE_MESSAGE_TYPES);
+    codec_number(codec, &message->id);
+    switch (message->type) {
+    case GATE_LOOKUP:
+        codec_text(codec, message->name, sizeof message->name);
+        break;
+    case GATE_DIAL:
+        codec_number(codec, &message->protocol);
+        codec_number(codec, &message->address);
+        codec_number(codec, &message->port);
+        codec_require(codec, message->protocol == IPPROTO_TCP || message->protocol == IPPROTO_UDP);
+        codec_require(codec, message->port != 0);
+        break;
+    case GATE_CLOSE:
+        codec_flag(codec, &message->aborted);
+        codec_number(codec, &message->sent);
+        codec_number(codec, &message->received);
+        break;
+    case GATE_COUNTERS:
+        describe_counters(codec, &message->counters);
+        break;
+    case GATE_CONFIGURE:
+        describe_config(codec, &message->config);
+        break;
+    case GATE_LOOKUP_ANSWER:
+        codec_choice(codec, &message->answer, ANSWER_COUNT);
+        codec_number(codec, &message->address);
+        break;
+    case GATE_DIAL_ANSWER:
+        codec_choice(codec, &message->answer, ANSWER_COUNT);
+        codec_flag(codec, &message->has_peek_offset);
+        break;
+    default:
+        break;
+    }
+}
+
+size_t gate_message_encode(const struct gate_message *message, uint8_t out[GATE_MESSAGE_MAX])
+{
+    struct writer writer = writer_of(out, GATE_MESSAGE_MAX);
+    struct gate_message copy = *message;
+    describe(&(struct codec){.out = &writer}, &copy);
+    return writer.used;
+}
+
+bool gate_message_decode(const uint8_t *bytes, size_t length, struct gate_message *out)
+{
+    struct reader reader = reader_of(bytes, length);
+    memset(out, 0, sizeof *out);
+    describe(&(struct codec){.in = &reader}, out);
+    return reader_finished(&reader);
+}
+
+enum arrival gate_message_receive(int socket, struct gate_message *out, int *fd)
+{
+    uint8_t bytes[GATE_MESSAGE_MAX];
+    struct passed_fds passed = {0};
+    ssize_t length = receive_with_fds(socket, bytes, sizeof bytes, &passed);
+    if (length > 0 && passed.count <= (fd ? 1 : 0) &&
+        gate_message_decode(bytes, (size_t)length, out)) {
+        if (fd)
+            *fd = passed.count ? passed.fds[0] : -1;
+        return ARRIVED;
+    }
+    passed_fds_close(&passed);
+    if (length < 0 && (errno == EAGAIN || errno == EINTR))
+        return NOTHING_YET;
+    return length > 0 || (length < 0 && errno == EMSGSIZE) ? MALFORMED : PEER_GONE;
+}

@@ -1,0 +1,73 @@
+/* What the gate and the supervisor say to each other, one message a packet. */
+#pragma once
+
+#include <sys/types.h>
+
+#include "wire/counters.h"
+#include "wire/names.h"
+
+enum {
+    GATE_CONTROL_FD = 3,
+    GATE_MESSAGE_MAX = 1024,
+    FLOWS_MAX = 16384,
+    LOOKUPS_MAX = 1024,
+    MTU_DEFAULT = 1500,
+    MTU_MIN = 576,
+    MTU_MAX = 65520,
+};
+
+enum gate_message_type {
+    /* From the gate. A flow's slot is taken from DIAL until CLOSE, even if it was refused. */
+    GATE_READY,
+    GATE_LOOKUP,
+    GATE_DIAL,
+    GATE_CLOSE,
+    GATE_COUNTERS,
+    GATE_LINK_ENDED,
+    /* To the gate. */
+    GATE_CONFIGURE,
+    GATE_LINK,          /* with the VMM's socket */
+    GATE_LOOKUP_ANSWER, /* `address` is set if the answer is ANSWER_YES */
+    GATE_DIAL_ANSWER,   /* with a connected socket if the answer is ANSWER_YES */
+    GATE_MESSAGE_TYPES
+};
+
+enum answer { ANSWER_YES, ANSWER_DENIED, ANSWER_FAILED, ANSWER_COUNT };
+enum link_kind { LINK_VHOST_USER, LINK_KINDS };
+
+struct gate_config {
+    uint8_t link; /* enum link_kind */
+    uint32_t mtu;
+    uint32_t max_flows;
+    bool no_receive_offloads; /* for guests that run XDP */
+};
+
+struct gate_message {
+    uint8_t type;
+    uint32_t id; /* of a lookup; or of a flow, as its slot and above that a generation */
+    uint8_t answer;
+    uint8_t protocol;
+    uint32_t address;
+    uint16_t port;
+    bool has_peek_offset; /* the socket has SO_PEEK_OFF on, which needs Linux 6.9 */
+    bool aborted;
+    uint64_t sent, received;
+    union {
+        char name[NAME_SIZE];
+        struct gate_config config;
+        struct counters counters;
+    };
+};
+
+static inline uint32_t flow_slot(uint32_t id)
+{
+    return id % FLOWS_MAX;
+}
+
+size_t gate_message_encode(const struct gate_message *message, uint8_t out[GATE_MESSAGE_MAX]);
+MUST_CHECK bool gate_message_decode(const uint8_t *bytes, size_t length, struct gate_message *out);
+
+enum arrival { ARRIVED, NOTHING_YET, PEER_GONE, MALFORMED };
+
+/* Does not block. `*fd` is the descriptor that came along, or -1; if `fd` is NULL none may. */
+enum arrival gate_message_receive(int socket, struct gate_message *out, int *fd);

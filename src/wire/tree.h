@@ -1,0 +1,41 @@
+/* A directory tree as a stream. Unlike tar it has no paths: an entry has one name and lies in the
+ * directory last entered, so it cannot spell a place outside the tree, or behind a link.
+ *
+ * Each entry: kind (1 byte), mode (2), seconds (8) and nanoseconds (4) of its time, the length of
+ * its name (1), the name. A file or a link goes on with chunks, each after a 4-byte length, up to
+ * an empty one. TREE_LEAVE is its kind alone, and the last one ends the stream. */
+#pragma once
+
+#include <sys/stat.h>
+
+#include "base/buffer.h"
+#include "base/error.h"
+
+enum tree_kind { TREE_LEAVE, TREE_DIRECTORY, TREE_FILE, TREE_LINK };
+
+enum {
+    TREE_ENTRY_SIZE = 15, /* after the kind, before the name */
+    TREE_CHUNK_MAX = 64 * KIB,
+    TREE_DEPTH_MAX = 256,
+    TREE_ENTRIES_MAX = 4 * 1000 * 1000,
+    TREE_ENTRY_COST = 256, /* in bytes, against a limit on the size: what an inode takes */
+};
+
+struct tree_entry {
+    int parent;
+    const char *name;
+    const char *path; /* from the top of the tree */
+    struct stat status;
+};
+
+enum tree_choice { TREE_KEEP, TREE_SKIP, TREE_REPLACE, TREE_FAIL };
+
+/* For TREE_REPLACE it gives a file's contents, and for TREE_FAIL an error. */
+typedef enum tree_choice tree_filter(void *context, const struct tree_entry *entry,
+                                     struct buffer *contents, struct error *error);
+
+/* Follows no link. Leaves out devices, sockets and pipes. Hard links become copies. */
+MUST_CHECK bool tree_pack(int directory, int out, tree_filter *filter, void *context,
+                          struct error *error);
+/* Only creates, so the directory should be empty. Keeps no mode bit above 0777. */
+MUST_CHECK bool tree_unpack(int in, int directory, uint64_t size_max, struct error *error);

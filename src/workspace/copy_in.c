@@ -1,0 +1,143 @@
+#include "workspace/copy_in.h"
+
+#include <errno.h>
+#include <fcntl.h>
+#include <pwd.h>
+#include <signal.h>
+#include <unistd.h>
+
+#include "wire/tree.h"
+#include "workspace/git.h"
+
+struct packing {
+    const struct workspace *workspace;
+    struct strings ignored; /* sorted, from the top of the workspace */
+};
+
+static bool holds_home(const char *directory, const char *home)
+{
+    char resolved[PATH_MAX];
+    return home && realpath(home, resolved) && path_within(resolved, directory);
+}
+
+bool workspace_open(struct workspace *workspace, const char *path, struct error *error)
+{
+    const struct passwd *user = getpwuid(getuid());
+    AUTO_CLOSE int fd = open(path, O_RDONLY | O_DIRECTORY | O_CLOEXEC);
+    if (fd < 0 || !realpath(path, workspace->path))
+        return fail_errno(error, "cannot use %s as the workspace", path);
+    if (text_equal(workspace->path, "/") || holds_home(workspace->path, getenv("HOME")) ||
+        holds_home(workspace->path, user ? user->pw_dir : NULL))
+        return fail(error,
+                    "%s is or holds your home directory, which is too much to copy into a sandbox; "
+                    "run in a project's directory, or pass --workspace DIR or --no-workspace",
+                    workspace->path);
+    for (enum home_kind kind = HOME_STATE; kind <= HOME_CACHE; kind++) {
+        char own[PATH_MAX];
+        if (!home_directory(kind, "", own, error))
+            return false;
+        strings_add(&workspace->left_out, own);
+    }
+    return true;
+}
+
+void workspace_free(struct workspace *workspace)
+{
+    strings_free(&workspace->left_out);
+}
+
+static bool has_entry(int parent, const char *directory, const char *name)
+{
+    char path[PATH_MAX];
+    struct stat status;
+    return text_format(path, sizeof path, "%s/%s", directory, name) &&
+           fstatat(parent, path, &status, AT_SYMLINK_NOFOLLOW) == 0;
+}
+
+static bool add_ignored(struct packing *packing, const char *absolute, const char *relative,
+                        struct error *error)
+{
+    if (packing->workspace->include_ignored)
+        return true;
+    if (!git_list_ignored(absolute, relative, &packing->ignored, error))
+        return fail(error, "cannot tell what git ignores in %s: %s; --include-ignored copies all",
+                    absolute, error->text);
+    strings_sort(&packing->ignored);
+    return true;
+}
+
+/* A repository's own directory: .git, one of its submodules', or a worktree's. */
+static bool lies_in_git_directory(const struct tree_entry *entry)
+{
+    const char *inside = text_starts_with(entry->path, ".git/") ? entry->path
+                                                                : strstr(entry->path, "/.git/");
+    if (!inside)
+        return false;
+    const char *rest = strstr(inside, ".git/") + strlen(".git/");
+    bool nested = text_starts_with(rest, "modules/") || text_starts_with(rest, "worktrees/");
+    return rest == entry->name || text_equal(rest, entry->name) ||
+           (nested && has_entry(entry->parent, ".", "HEAD") &&
+            (has_entry(entry->parent, ".", "objects") || has_entry(entry->parent, ".", "commondir")));
+}
+
+static enum tree_choice choose_in_git_directory(const struct tree_entry *entry,
+                                                struct buffer *contents, struct error *error)
+{
+    if (!text_equal(entry->name, "config") && !text_equal(entry->name, "config.worktree"))
+        return git_needs(entry->name) ? TREE_KEEP : TREE_SKIP;
+    AUTO_CLOSE int fd = openat(entry->parent, entry->name, O_RDONLY | O_NOFOLLOW | O_NONBLOCK);
+    if (fd < 0 || !S_ISREG(entry->status.st_mode))
+        return TREE_SKIP;
+    if (git_clean_config(fd, contents, error))
+        return TREE_REPLACE;
+    error_set(error, "cannot take the credentials out of %s: %s", entry->path, error->text);
+    return TREE_FAIL;
+}
+
+static enum tree_choice choose(void *context, const struct tree_entry *entry,
+                               struct buffer *contents, struct error *error)
+{
+    struct packing *packing = context;
+    char absolute[PATH_MAX];
+    if (strings_sorted_contain(&packing->ignored, entry->path))
+        return TREE_SKIP;
+    if (lies_in_git_directory(entry))
+        return choose_in_git_directory(entry, contents, error);
+    if (!S_ISDIR(entry->status.st_mode))
+        return TREE_KEEP;
+    if (!path_join(absolute, packing->workspace->path, entry->path, error))
+        return TREE_FAIL;
+    for (size_t i = 0; i < packing->workspace->left_out.count; i++)
+        if (text_equal(absolute, packing->workspace->left_out.items[i]))
+            return TREE_SKIP;
+    /* The outer repository's rules stop at an inner one. */
+    if (has_entry(entry->parent, entry->name, ".git") &&
+        !add_ignored(packing, absolute, entry->path, error))
+        return TREE_FAIL;
+    return TREE_KEEP;
+}
+
+static int pack(const void *workspace)
+{
+    struct packing packing = {.workspace = workspace};
+    struct error error;
+    signal(SIGPIPE, SIG_IGN);
+    if (add_ignored(&packing, packing.workspace->path, "", &error) &&
+        (tree_pack(open_directory(AT_FDCWD, packing.workspace->path), STDOUT_FILENO, choose, &packing,
+                   &error) ||
+         errno == EPIPE)) /* the guest has stopped reading, and says why */
+        return 0;
+    say("%s", error.text);
+    return 1;
+}
+
+bool workspace_start_packing(const struct workspace *workspace, int out, int errors,
+                             struct child *child, struct error *error)
+{
+    const struct spawn spawn = {.argv = (const char *[]){"the copy of the workspace", NULL},
+                                .fds = (int[]){-1, out, errors},
+                                .fd_count = 3,
+                                .run = pack,
+                                .context = workspace};
+    return child_spawn(&spawn, child, error);
+}
