@@ -23,6 +23,7 @@ struct permit {
 struct jail_profile {
     const char *name;
     const struct permit *permits[4];
+    const struct permit *feigned; /* calls that return 0 without reaching the kernel */
     /* Not our code: it is confined before it is executed, and its libraries may try calls that we
      * never saw, so those fail with ENOSYS. Our own programs are killed instead. */
     bool foreign;

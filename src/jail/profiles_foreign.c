@@ -4,6 +4,7 @@
 #include <sched.h>
 #include <sys/ioctl.h>
 #include <sys/prctl.h>
+#include <sys/socket.h>
 #include <sys/stat.h>
 
 #include "jail/profile.h"
@@ -114,6 +115,15 @@ static const struct permit qemu[] = {
     {0},
 };
 
+/* QEMU 7.2 passes descriptors only over a socket that it has connected itself, and a real connect
+ * could reach any Unix socket of the user's. So its socket() "returns" descriptor 0, where the
+ * connection to the gate already is. */
+static const struct permit qemu_connects[] = {
+    {"socket", "gives descriptor 0", {ARG_IS(0, AF_UNIX), ARG_IS(1, SOCK_STREAM | SOCK_CLOEXEC)}},
+    {"connect", "does nothing", {ARG_IS(0, 0)}},
+    {0},
+};
+
 static const struct permit sqfstar[] = {
     {"openat", "creates the image", {ARG_BITS(2, O_ACCMODE, O_RDWR), ARG_BITS(3, S_ISUID | S_ISGID, 0)}},
     {"ftruncate", "pads the image", ANY_ARGUMENTS},
@@ -130,6 +140,7 @@ static const struct permit git[] = {
 const struct jail_profile jail_vmm = {
     .name = "vmm",
     .permits = {dynamic_program, qemu},
+    .feigned = qemu_connects,
     .foreign = true,
     .opens_files = true,
     .max_files = 1024,

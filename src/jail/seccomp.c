@@ -13,7 +13,7 @@ bool seccomp_available(void)
     return syscall(SYS_seccomp, SECCOMP_GET_ACTION_AVAIL, 0, &action) == 0;
 }
 
-static int add_permit(scmp_filter_ctx filter, const struct permit *permit)
+static int add_permit(scmp_filter_ctx filter, const struct permit *permit, uint32_t action)
 {
     struct scmp_arg_cmp tests[COUNT_OF(permit->conditions)];
     unsigned count = 0;
@@ -23,7 +23,7 @@ static int add_permit(scmp_filter_ctx filter, const struct permit *permit)
         tests[count] = SCMP_CMP(condition->argument, SCMP_CMP_MASKED_EQ, condition->mask, value);
     }
     /* libseccomp skips the calls that this architecture lacks, and refuses an unknown name. */
-    return seccomp_rule_add_array(filter, SCMP_ACT_ALLOW,
+    return seccomp_rule_add_array(filter, action,
                                   seccomp_syscall_resolve_name(permit->name), count, tests);
 }
 
@@ -37,7 +37,9 @@ bool seccomp_enter(const struct jail *jail, struct error *error)
     int status = seccomp_attr_set(filter, SCMP_FLTATR_ACT_BADARCH, SCMP_ACT_KILL_PROCESS);
     for (size_t i = 0; i < COUNT_OF(profile->permits) && profile->permits[i]; i++)
         for (const struct permit *permit = profile->permits[i]; permit->name && !status; permit++)
-            status = add_permit(filter, permit);
+            status = add_permit(filter, permit, SCMP_ACT_ALLOW);
+    for (const struct permit *call = profile->feigned; call && call->name && !status; call++)
+        status = add_permit(filter, call, SCMP_ACT_ERRNO(0));
     /* libseccomp frees memory after loading, and giving it back to the kernel may be forbidden. */
     mallopt(M_TRIM_THRESHOLD, INT32_MAX);
     if (!status)

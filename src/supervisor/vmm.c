@@ -7,7 +7,7 @@
 
 const struct tool tool_qemu = {"qemu-system-x86_64", "qemu-system-x86"};
 
-enum { IMAGE_FD = 3, SCRATCH_FD, CHANNEL_FD, NETWORK_FD, CONSOLE_FD, MONITOR_FD, FD_COUNT };
+enum { IMAGE_FD = 3, SCRATCH_FD, CHANNEL_FD, CONSOLE_FD, MONITOR_FD, FD_COUNT };
 
 #define OPTION(argv, name, ...) (strings_add(argv, name), strings_add_format(argv, __VA_ARGS__))
 
@@ -59,7 +59,8 @@ static void add_devices(struct strings *argv)
     OPTION(argv, "-chardev", "socket,id=channel,fd=%d", CHANNEL_FD);
     OPTION(argv, "-device", "virtio-serial-device,max_ports=2");
     OPTION(argv, "-device", "virtserialport,chardev=channel,nr=1");
-    OPTION(argv, "-chardev", "socket,id=gate,fd=%d", NETWORK_FD);
+    /* The jail turns this "connection" into descriptor 0. */
+    OPTION(argv, "-chardev", "socket,id=gate,path=/gate");
     OPTION(argv, "-netdev", "vhost-user,id=network,chardev=gate");
     /* Without a control queue the guest cannot change offloads behind the gate's back. */
     OPTION(argv, "-device", "virtio-net-device,netdev=network,ctrl_vq=off,ctrl_rx=off,ctrl_vlan=off,"
@@ -108,8 +109,7 @@ bool vmm_start(struct vmm *vmm, struct loop *loop, const struct machine *machine
     if (!listen_to(&vmm->console, loop, &console) || !listen_to(&vmm->monitor, loop, &monitor) ||
         !write_all(vmm->monitor.watch.fd, want_events, strlen(want_events)))
         return fail_errno(error, "cannot make a socket pair");
-    const int given[FD_COUNT] = {-1,          -1,          errors,  fds.image, fds.scratch,
-                                 fds.channel, fds.network, console, monitor};
+    const int given[FD_COUNT] = {fds.network, -1, errors, fds.image, fds.scratch, fds.channel, console, monitor};
     return child_spawn(launch_ready(&launch, given, FD_COUNT), &vmm->qemu.child, error) &&
            helper_watch(&vmm->qemu, error);
 }
