@@ -1,0 +1,10 @@
+cmocka = dependency('cmocka')
+foreach name : ['channel', 'checksum', 'policy', 'tcp_timers', 'terminal_filter', 'text', 'tree']
+  executable('unit-' + name, 'unit' / name + '_test.c', 'unit/rig.c',
+    dependencies: [cmocka, supervisor, gate])
+endforeach
+
+# These stand in for the system around Bulkhead, so sanitizers would only be in their way.
+executable('older-system', 'helpers/older_system.c', dependencies: dependency('libseccomp'),
+  override_options: ['b_sanitize=none'])
+executable('jail-probe', 'helpers/jail_probe.c', dependencies: jail)

@@ -41,23 +41,45 @@ static int time_to_wait(struct loop *loop)
     return first->due <= now ? 0 : (int)MIN(first->due - now, INT_MAX);
 }
 
-void loop_turn(struct loop *loop, bool busy)
+static void fetch_ready(struct loop *loop, int wait_ms)
 {
-    int count =
-        epoll_wait(loop->fd, loop->batch, COUNT_OF(loop->batch), busy ? 0 : time_to_wait(loop));
+    int count = epoll_wait(loop->fd, loop->batch, COUNT_OF(loop->batch), wait_ms);
     INVARIANT(count >= 0 || errno == EINTR);
-    loop->now = monotonic_ms();
-    loop->batch_count = count;
+    loop->batch_count = MAX(count, 0);
+}
+
+static int run_fetched(struct loop *loop)
+{
+    int count = loop->batch_count;
     for (int i = 0; i < count; i++) {
         struct watch *watch = loop->batch[i].data.ptr;
         if (watch)
             watch->ready(watch, loop->batch[i].events);
     }
     loop->batch_count = 0;
+    return count;
+}
+
+int loop_run_ready(struct loop *loop, int wait_ms)
+{
+    fetch_ready(loop, wait_ms);
+    return run_fetched(loop);
+}
+
+void loop_run_timers(struct loop *loop)
+{
     for (struct timer *timer; (timer = first_timer(loop)) && timer->due <= loop->now;) {
         timer_stop(timer);
         timer->fire(timer);
     }
+}
+
+void loop_turn(struct loop *loop, bool busy)
+{
+    fetch_ready(loop, busy ? 0 : time_to_wait(loop));
+    loop->now = monotonic_ms();
+    run_fetched(loop);
+    loop_run_timers(loop);
 }
 
 bool watch_try(struct loop *loop, struct watch *watch, uint32_t events)

@@ -31,6 +31,9 @@ MUST_CHECK bool loop_open(struct loop *loop);
 void loop_close(struct loop *loop);
 /* Waits, unless `busy`, and then runs whatever is ready or due. */
 void loop_turn(struct loop *loop, bool busy);
+/* Its two halves, for a caller with a clock of its own. The first returns how many were ready. */
+int loop_run_ready(struct loop *loop, int wait_ms);
+void loop_run_timers(struct loop *loop);
 
 /* Sets the events wanted; 0 unregisters, also for events already fetched in this turn. */
 MUST_CHECK bool watch_try(struct loop *loop, struct watch *watch, uint32_t events);

@@ -1,0 +1,156 @@
+#include "rig.h"
+
+#include <sys/socket.h>
+#include <unistd.h>
+
+#include "base/io.h"
+#include "frame/checksum.h"
+
+static bool receive(struct link *link, uint8_t record[BH_RECORD_MAX], size_t *length)
+{
+    struct rig *rig = CONTAINER_OF(link, struct rig, link);
+    if (!rig->incoming)
+        return false;
+    *length = rig->incoming_length;
+    memcpy(record, rig->incoming, MIN(*length, BH_RECORD_MAX));
+    rig->incoming = NULL;
+    return true;
+}
+
+/* Whatever the gate sends must pass the gate's own checks. */
+static enum delivery send_record(struct link *link, const uint8_t *record, size_t length)
+{
+    static uint8_t copy[BH_RECORD_MAX];
+    const struct bh_config config = {BH_FEATURES_DEFAULT, MTU_DEFAULT, 0, 0};
+    struct rig *rig = CONTAINER_OF(link, struct rig, link);
+    struct bh_frame frame;
+    if (rig->guest_paused)
+        return DELIVER_LATER;
+    memcpy(copy, record, length);
+    INVARIANT(bh_frame_check(&config, copy, length, &frame) == BH_ACCEPTED);
+    if (frame.layout.protocol == PROTO_TCP) {
+        rig->segments_seen++;
+        rig->last = segment_parse(&(struct packet){.bytes = frame.bytes + frame.layout.transport,
+                                                   .length = frame.layout.length - frame.layout.transport});
+    }
+    return DELIVERED;
+}
+
+static void do_nothing(struct link *link)
+{
+    (void)link;
+}
+
+struct rig *rig_new(void)
+{
+    const struct gate_config config = {.mtu = MTU_DEFAULT, .max_flows = 16};
+    struct rig *rig = allocate(1, sizeof *rig);
+    int control;
+    INVARIANT(make_socket_pair(SOCK_SEQPACKET, &rig->supervisor, &control) &&
+              set_nonblocking(control) && gate_open(&rig->gate, &config, control));
+    rig->link = (struct link){.gate = &rig->gate,
+                              .features = BH_FEATURES_DEFAULT,
+                              .detach = do_nothing,
+                              .receive = receive,
+                              .send = send_record,
+                              .flush = do_nothing};
+    rig->gate.link = &rig->link;
+    rig->gate.link_attached = true;
+    rig->gate.uplink = sockets_new(&rig->gate);
+    rig->gate.loop.now = 1;
+    return rig;
+}
+
+void rig_free(struct rig *rig)
+{
+    rig->gate.uplink->reset(rig->gate.uplink);
+    free(CONTAINER_OF(rig->gate.uplink, struct sockets, uplink));
+    close(rig->gate.control.fd);
+    close(rig->supervisor);
+    loop_close(&rig->gate.loop);
+    free(rig);
+}
+
+void rig_settle(struct rig *rig)
+{
+    /* A gate that never rests is a finding too. */
+    for (int turns = 0; loop_run_ready(&rig->gate.loop, 0) + gate_work(&rig->gate) > 0; turns++)
+        INVARIANT(turns < 10000);
+}
+
+void rig_pass_time(struct rig *rig, uint64_t milliseconds)
+{
+    rig->gate.loop.now += milliseconds;
+    loop_run_timers(&rig->gate.loop);
+    rig_settle(rig);
+}
+
+void rig_give_record(struct rig *rig, const uint8_t *record, size_t length)
+{
+    rig->incoming = record;
+    rig->incoming_length = length;
+    rig_settle(rig);
+}
+
+void rig_give_packet(struct rig *rig, uint32_t destination, uint8_t protocol,
+                     const uint8_t *transport, size_t length)
+{
+    static uint8_t record[BH_RECORD_MAX];
+    struct writer out = writer_of(record, sizeof record);
+    uint32_t size = (uint32_t)MIN(length, REPLY_TRANSPORT_MAX);
+    uint32_t field = protocol == PROTO_TCP ? TCP_CHECKSUM : protocol == PROTO_UDP ? UDP_CHECKSUM : 2;
+    put_zeros(&out, BH_HEADER_SIZE);
+    put_bytes(&out, gateway_mac, MAC_SIZE);
+    put_bytes(&out, "\x02guest", MAC_SIZE);
+    put_be16(&out, ETHER_IP4);
+    put_ip4_header(&out, &(struct reply){GUEST_ADDRESS, destination, protocol, size, 0, NULL}, 0, 0);
+    put_bytes(&out, transport, size);
+    if (field + 2 <= size) {
+        store_be16(record + REPLY_TRANSPORT + field,
+                   protocol == PROTO_ICMP ? 0 : sum_addresses(GUEST_ADDRESS, destination, protocol, size));
+        checksum_finish(record + REPLY_TRANSPORT, size, 0, field, protocol != PROTO_UDP);
+    }
+    rig_give_record(rig, record, out.used);
+}
+
+void rig_give_segment(struct rig *rig, const struct segment *segment)
+{
+    static uint8_t bytes[REPLY_TRANSPORT_MAX];
+    struct writer out = writer_of(bytes, sizeof bytes);
+    put_be16(&out, segment->key.guest_port);
+    put_be16(&out, segment->key.port);
+    put_be32(&out, segment->sequence);
+    put_be32(&out, segment->acknowledged);
+    put_u8(&out, (TCP_SIZE + (segment->has_scale ? 4 : 0)) / 4 << 4);
+    put_u8(&out, segment->flags);
+    put_be16(&out, segment->window);
+    put_be32(&out, 0);
+    if (segment->has_scale)
+        put_bytes(&out, (uint8_t[]){1, 3, 3, segment->scale}, 4);
+    put_zeros(&out, segment->length);
+    rig_give_packet(rig, segment->key.address, PROTO_TCP, bytes, out.used);
+}
+
+bool rig_hear(struct rig *rig, struct gate_message *message)
+{
+    for (enum arrival arrival; (arrival = gate_message_receive(rig->supervisor, message, NULL)) != NOTHING_YET;) {
+        INVARIANT(arrival == ARRIVED);
+        if (message->type != GATE_COUNTERS)
+            return true;
+    }
+    return false;
+}
+
+int rig_connect(struct rig *rig, const struct gate_message *dial, bool with_peek_offset)
+{
+    int near, far;
+    INVARIANT(make_socket_pair((dial->protocol == PROTO_TCP ? SOCK_STREAM : SOCK_DGRAM) | SOCK_NONBLOCK,
+                               &near, &far));
+    if (with_peek_offset && dial->protocol == PROTO_TCP)
+        setsockopt(near, SOL_SOCKET, SO_PEEK_OFF, &(int){0}, sizeof(int));
+    const struct gate_message answer = {
+        .type = GATE_DIAL_ANSWER, .id = dial->id, .has_peek_offset = with_peek_offset};
+    rig->gate.uplink->answered(rig->gate.uplink, &answer, near);
+    rig_settle(rig);
+    return far;
+}

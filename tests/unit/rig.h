@@ -1,0 +1,30 @@
+/* A gate with the sockets uplink, whose guest, supervisor, far side and clock are all ours. */
+#pragma once
+
+#include "gate/uplink/tcp_segment.h"
+
+struct rig {
+    struct gate gate;
+    struct link link;
+    int supervisor;
+    const uint8_t *incoming; /* the record that the link gives next */
+    size_t incoming_length;
+    bool guest_paused;
+    unsigned segments_seen; /* TCP segments sent to the guest */
+    struct segment last;    /* without its payload */
+};
+
+struct rig *rig_new(void);
+void rig_free(struct rig *rig);
+/* Lets the gate do all that it can without time passing. */
+void rig_settle(struct rig *rig);
+void rig_pass_time(struct rig *rig, uint64_t milliseconds);
+void rig_give_record(struct rig *rig, const uint8_t *record, size_t length);
+/* From the guest's address, with a right checksum wherever `transport` has room for one. */
+void rig_give_packet(struct rig *rig, uint32_t destination, uint8_t protocol,
+                     const uint8_t *transport, size_t length);
+void rig_give_segment(struct rig *rig, const struct segment *segment);
+/* The gate's next message, other than its counters. False if there is none. */
+bool rig_hear(struct rig *rig, struct gate_message *message);
+/* Answers a dial with one end of a socket pair, and returns the other. */
+int rig_connect(struct rig *rig, const struct gate_message *dial, bool with_peek_offset);

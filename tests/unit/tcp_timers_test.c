@@ -1,0 +1,179 @@
+/* What the gate does over minutes and hours, on a clock of our own. */
+#include <sys/socket.h>
+#include <unistd.h>
+
+#include "rig.h"
+#include "unit.h"
+
+enum { SECOND = 1000, MINUTE = 60 * SECOND, STEP = 50 };
+
+static const struct flow_key key = {IP4(192, 0, 2, 7), 80, 40000, PROTO_TCP};
+static struct rig *rig;
+static int far;
+static uint32_t first; /* the number of the gate's first byte */
+
+static void guest_sends(uint8_t flags, uint32_t sequence, uint32_t acknowledged, uint16_t window)
+{
+    rig_give_segment(rig, &(struct segment){.key = key, .flags = flags, .sequence = sequence,
+                                            .acknowledged = first + acknowledged, .window = window});
+}
+
+static int dial(void **state __attribute__((unused)))
+{
+    struct gate_message message;
+    rig = rig_new();
+    guest_sends(FLAG_SYN, 0, 0, 1000);
+    INVARIANT(rig_hear(rig, &message));
+    far = rig_connect(rig, &message, true);
+    first = rig->last.sequence + 1;
+    return 0;
+}
+
+static int open_flow(void **state)
+{
+    dial(state);
+    guest_sends(FLAG_ACK, 1, 0, 1000);
+    return 0;
+}
+
+static int tear_down(void **state __attribute__((unused)))
+{
+    close(far);
+    rig_free(rig);
+    return 0;
+}
+
+/* The time until the gate's next segment, or 0 if there is none for ten minutes. */
+static uint64_t silence(void)
+{
+    unsigned before = rig->segments_seen;
+    for (uint64_t waited = STEP; waited <= 10 * MINUTE; waited += STEP) {
+        rig_pass_time(rig, STEP);
+        if (rig->segments_seen != before)
+            return waited;
+    }
+    return 0;
+}
+
+static bool was_closed(void)
+{
+    struct gate_message message;
+    return rig_hear(rig, &message) && message.type == GATE_CLOSE;
+}
+
+static void far_side_writes(const char *text)
+{
+    assert_int_equal(write(far, text, strlen(text)), strlen(text));
+    rig_settle(rig);
+}
+
+TEST(an_unanswered_handshake_is_repeated_and_then_given_up)
+{
+    assert_int_equal(silence(), 200);
+    assert_int_equal(rig->last.flags, FLAG_SYN | FLAG_ACK);
+    while (!(rig->last.flags & FLAG_RST))
+        assert_int_not_equal(silence(), 0);
+    assert_true(was_closed());
+}
+
+TEST(retransmission_backs_off_to_a_cap_and_stops_when_acknowledged)
+{
+    far_side_writes("data");
+    for (uint64_t expected = 200; expected < 200 * SECOND; expected *= 2) {
+        assert_int_equal(silence(), MIN(expected, 30 * SECOND));
+        assert_int_equal(rig->last.sequence, first);
+        assert_int_equal(rig->last.length, 4);
+    }
+    guest_sends(FLAG_ACK, 1, 4, 1000);
+    assert_int_equal(silence(), MINUTE);
+    assert_int_equal(rig->last.length, 0);
+}
+
+TEST(a_fin_is_retransmitted_like_data)
+{
+    shutdown(far, SHUT_WR);
+    rig_settle(rig);
+    assert_true(rig->last.flags & FLAG_FIN);
+    assert_int_equal(silence(), 200);
+    assert_true(rig->last.flags & FLAG_FIN);
+    assert_int_equal(rig->last.sequence, first);
+}
+
+TEST(a_half_closed_flow_lives_as_long_as_the_guest_answers)
+{
+    guest_sends(FLAG_ACK | FLAG_FIN, 1, 0, 1000);
+    for (int i = 0; i < 20; i++) {
+        assert_int_equal(silence(), MINUTE);
+        assert_int_equal(rig->last.sequence, first - 1);
+        guest_sends(FLAG_ACK, 2, 0, 1000);
+    }
+    far_side_writes("late");
+    assert_int_equal(rig->last.length, 4);
+    assert_false(was_closed());
+}
+
+TEST(a_flow_that_the_guest_forgot_is_reclaimed)
+{
+    while (silence() != 0)
+        continue;
+    assert_true(was_closed());
+}
+
+TEST(a_zero_window_is_probed_for_as_long_as_the_guest_answers)
+{
+    guest_sends(FLAG_ACK, 1, 0, 0);
+    far_side_writes("waiting");
+    for (int i = 0; i < 30; i++) {
+        assert_in_range(silence(), 200, 30 * SECOND);
+        assert_int_equal(rig->last.length, 0);
+        guest_sends(FLAG_ACK, 1, 0, 0);
+    }
+    guest_sends(FLAG_ACK, 1, 0, 1000);
+    assert_int_equal(rig->last.length, 7);
+}
+
+TEST(a_paused_guest_keeps_its_flows)
+{
+    rig->guest_paused = true;
+    far_side_writes("data");
+    for (int minutes = 0; minutes < 600; minutes++)
+        rig_pass_time(rig, MINUTE);
+    rig->guest_paused = false;
+    rig_settle(rig);
+    assert_int_equal(rig->last.length, 4);
+    assert_false(was_closed());
+}
+
+TEST(an_idle_udp_flow_gives_its_slot_back)
+{
+    const uint8_t datagram[] = {0x40, 0, 0, 123, 0, 8, 0, 0};
+    struct gate_message message;
+    guest_sends(FLAG_RST, 1, 0, 0);
+    assert_true(was_closed());
+    rig_give_packet(rig, key.address, PROTO_UDP, datagram, sizeof datagram);
+    assert_true(rig_hear(rig, &message));
+    int peer = rig_connect(rig, &message, false);
+    rig_pass_time(rig, 2 * MINUTE - SECOND);
+    assert_false(was_closed());
+    rig_pass_time(rig, SECOND);
+    assert_true(was_closed());
+    close(peer);
+}
+
+#define WHEN_OPEN(name) cmocka_unit_test_setup_teardown(name, open_flow, tear_down)
+
+int main(void)
+{
+    const struct CMUnitTest tests[] = {
+        cmocka_unit_test_setup_teardown(an_unanswered_handshake_is_repeated_and_then_given_up, dial,
+                                        tear_down),
+        WHEN_OPEN(retransmission_backs_off_to_a_cap_and_stops_when_acknowledged),
+        WHEN_OPEN(a_fin_is_retransmitted_like_data),
+        WHEN_OPEN(a_half_closed_flow_lives_as_long_as_the_guest_answers),
+        WHEN_OPEN(a_flow_that_the_guest_forgot_is_reclaimed),
+        WHEN_OPEN(a_zero_window_is_probed_for_as_long_as_the_guest_answers),
+        WHEN_OPEN(a_paused_guest_keeps_its_flows),
+        WHEN_OPEN(an_idle_udp_flow_gives_its_slot_back),
+    };
+    return cmocka_run_group_tests(tests, NULL, NULL);
+}
