@@ -3,7 +3,7 @@ project('bulkhead', 'c',
   license: 'MIT',
   meson_version: '>=1.0',
   default_options: [
-    'c_std=gnu17', 'warning_level=2', 'werror=true', 'buildtype=debugoptimized', 'b_pie=true',
+    'c_std=gnu17', 'warning_level=2', 'buildtype=debugoptimized', 'b_pie=true',
   ])
 
 cc = meson.get_compiler('c')

@@ -23,7 +23,9 @@
 _Noreturn void invariant_failed(const char *file, int line);
 
 /* The status for Bulkhead's own failures, apart from any that a command is likely to use. */
-enum { EXIT_OWN_FAILURE = 125 };
+enum {
+    EXIT_OWN_FAILURE = 125
+};
 
 /* Every table is bounded, so running out of memory is the host's trouble: these end the process,
  * and with it the sandbox. */

@@ -142,7 +142,9 @@ bool remove_tree(int parent, const char *name)
 
 static void remove_abandoned_stagings(const char *parent)
 {
-    enum { SECONDS_TO_TAKE_LOCK = 10 };
+    enum {
+        SECONDS_TO_TAKE_LOCK = 10
+    };
     AUTO_CLOSE int directory = open(parent, O_RDONLY | O_DIRECTORY | O_CLOEXEC);
     AUTO_STRINGS struct strings names = {0};
     if (directory < 0 || !list_directory(directory, ".", &names))

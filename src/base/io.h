@@ -26,7 +26,9 @@ MUST_CHECK bool set_nonblocking(int fd);
 MUST_CHECK bool make_pipe(int *read_end, int *write_end);
 MUST_CHECK bool make_socket_pair(int type, int *one, int *other);
 
-enum { PASSED_FDS_MAX = 8 };
+enum {
+    PASSED_FDS_MAX = 8
+};
 
 struct passed_fds {
     int fds[PASSED_FDS_MAX];

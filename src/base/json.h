@@ -6,7 +6,9 @@
 #include "base/buffer.h"
 #include "base/error.h"
 
-enum { JSON_SCHEMA = 1 };
+enum {
+    JSON_SCHEMA = 1
+};
 
 #define AUTO_JSON __attribute__((cleanup(json_decrefp)))
 

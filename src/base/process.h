@@ -3,7 +3,9 @@
 
 #include "base/home.h"
 
-enum { SPAWN_FDS_MAX = 16 };
+enum {
+    SPAWN_FDS_MAX = 16
+};
 
 struct spawn {
     const char *const *argv; /* argv[0] is the program's path */

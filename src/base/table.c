@@ -3,7 +3,9 @@
 #include "base/io.h"
 #include "base/text.h"
 
-enum { SLOTS_PER_ENTRY = 2 };
+enum {
+    SLOTS_PER_ENTRY = 2
+};
 
 void table_open(struct table *table, size_t limit)
 {

@@ -61,7 +61,9 @@ size_t utf8_printable(const uint8_t *bytes, size_t length)
 
 size_t text_escape(char *out, size_t capacity, const char *text, size_t length)
 {
-    enum { WIDEST = 4 };
+    enum {
+        WIDEST = 4
+    };
     const uint8_t *bytes = (const uint8_t *)text;
     size_t used = 0;
     for (size_t at = 0; at < length && used + WIDEST < capacity;) {

@@ -14,9 +14,9 @@ struct unit {
 };
 
 static const struct unit size_units[] = {
-    {"", 1},     {"b", 1},     {"k", KIB},       {"kb", KIB},       {"kib", KIB},
-    {"m", MIB},  {"mb", MIB},  {"mib", MIB},     {"g", GIB},        {"gb", GIB},
-    {"gib", GIB}, {"t", KIB * GIB}, {"tb", KIB * GIB}, {"tib", KIB * GIB}, {NULL, 0},
+    {"", 1},      {"b", 1},        {"k", KIB},       {"kb", KIB},       {"kib", KIB},
+    {"m", MIB},   {"mb", MIB},     {"mib", MIB},     {"g", GIB},        {"gb", GIB},
+    {"gib", GIB}, {"t", KIB *GIB}, {"tb", KIB *GIB}, {"tib", KIB *GIB}, {NULL, 0},
 };
 
 static const struct unit duration_units[] = {

@@ -28,14 +28,18 @@ static void check_programs(json_t *checks)
     static const struct {
         const struct tool *tool;
         const char *without;
-    } tools[] = {{&tool_qemu, MISSING},    {&tool_mke2fs, MISSING}, {&tool_mksquashfs, MISSING},
-                 {&tool_sqfstar, LIMITED}, {&tool_git, LIMITED}};
+    } tools[] = {{&tool_qemu, MISSING},
+                 {&tool_mke2fs, MISSING},
+                 {&tool_mksquashfs, MISSING},
+                 {&tool_sqfstar, LIMITED},
+                 {&tool_git, LIMITED}};
     static const char *const own[] = {"bulkhead-gate", "bulkhead-init", "bulkhead-unpacker"};
     char path[PATH_MAX];
     struct error why;
     for (size_t i = 0; i < COUNT_OF(tools); i++) {
         bool found = tool_find(tools[i].tool, path, &why);
-        add_check(checks, tools[i].tool->name, found ? OK : tools[i].without, found ? path : why.text);
+        add_check(checks, tools[i].tool->name, found ? OK : tools[i].without,
+                  found ? path : why.text);
     }
     bool found = root_find_busybox(path, &why);
     add_check(checks, "busybox", found ? OK : MISSING, found ? path : why.text);
@@ -80,9 +84,11 @@ static void check_jails(json_t *checks)
     add_check(checks, "jail: seccomp", seccomp ? OK : MISSING,
               seccomp ? "on" : "off; the kernel needs CONFIG_SECCOMP_FILTER");
     if (!layers.namespaces)
-        error_set(&why, "off (%s); allow unprivileged user namespaces: see the sysctls "
-                        "user.max_user_namespaces and kernel.apparmor_restrict_unprivileged_userns, "
-                        "or the container's seccomp profile", why.text);
+        error_set(&why,
+                  "off (%s); allow unprivileged user namespaces: see the sysctls "
+                  "user.max_user_namespaces and kernel.apparmor_restrict_unprivileged_userns, "
+                  "or the container's seccomp profile",
+                  why.text);
     add_check(checks, "jail: namespaces", layers.namespaces ? OK : without,
               layers.namespaces ? "on" : why.text);
     error_set(&why, "on, ABI %d", layers.landlock_abi);
@@ -109,12 +115,13 @@ static int doctor(const struct command *command, char **operands)
         if (!as_json)
             printf("%-8s %-19s %s\n", status, name, detail);
     }
-    AUTO_JSON json_t *report = json_pack("{si sb so sO}", "schema", JSON_SCHEMA, "ready", ready, "jail",
-                                         jail_layers_json(), "checks", checks);
+    AUTO_JSON json_t *report = json_pack("{si sb so sO}", "schema", JSON_SCHEMA, "ready", ready,
+                                         "jail", jail_layers_json(), "checks", checks);
     if (as_json)
         json_print(report);
     else
-        puts(ready ? "\nSandboxes can run here." : "\nNo sandbox can run until nothing is missing.");
+        puts(ready ? "\nSandboxes can run here."
+                   : "\nNo sandbox can run until nothing is missing.");
     return !ready;
 }
 

@@ -36,7 +36,8 @@ static int import(const struct command *command, char **operands)
     if (as_json)
         json_print(record);
     else
-        printf("imported %s (%s, %s)\n", operands[1], size_of(record).text, text_of(record, "digest"));
+        printf("imported %s (%s, %s)\n", operands[1], size_of(record).text,
+               text_of(record, "digest"));
     return 0;
 }
 
@@ -45,8 +46,8 @@ static void print_table(const json_t *records)
     size_t index;
     const json_t *record;
     int width = (int)strlen(BUILT_IN_IMAGE);
-    json_array_foreach(records, index, record)
-        width = MAX(width, (int)strlen(text_of(record, "name")));
+    json_array_foreach(records, index, record) width =
+        MAX(width, (int)strlen(text_of(record, "name")));
     printf("%-*s  %-9s  %-20s  %s\n", width, "NAME", "SIZE", "IMPORTED", "DIGEST");
     printf("%-*s  %-9s  %-20s  %s\n", width, BUILT_IN_IMAGE, "-", "built in", "-");
     json_array_foreach(records, index, record)
@@ -76,7 +77,8 @@ static int remove_image(const struct command *command, char **operands)
 {
     struct error error;
     return options_parse(command, operands, NULL, &error) &&
-                   operands_expect(command, operands, 1, &error) && image_remove(operands[0], &error)
+                   operands_expect(command, operands, 1, &error) &&
+                   image_remove(operands[0], &error)
                ? 0
                : command_failed(&error, EXIT_OWN_FAILURE);
 }

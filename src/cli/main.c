@@ -25,11 +25,13 @@ static bool is_in_group(const struct command *command, const char *group)
 static void print_overview(FILE *out, const char *group)
 {
     fputs("Bulkhead runs untrusted code in a microVM whose packets never reach the host kernel.\n\n"
-          "Usage: bulkhead COMMAND [OPTIONS]\n\n", out);
+          "Usage: bulkhead COMMAND [OPTIONS]\n\n",
+          out);
     for (size_t i = 0; i < COUNT_OF(commands); i++)
         if (!group || is_in_group(commands[i], group))
             fprintf(out, "  %-18s %s\n", commands[i]->name, commands[i]->summary);
-    fputs("\nEach command explains itself with --help. `bulkhead --version` prints the version.\n", out);
+    fputs("\nEach command explains itself with --help. `bulkhead --version` prints the version.\n",
+          out);
 }
 
 static bool asks_for_help(const char *word)

@@ -6,7 +6,9 @@
 #include "base/units.h"
 #include "policy/policy.h"
 
-enum { WORD_MAX = 40 };
+enum {
+    WORD_MAX = 40
+};
 
 static size_t edit_distance(const char *a, const char *b)
 {
@@ -54,7 +56,8 @@ static bool unknown_option(const struct command *command, const char *written, c
         nearest_consider(&nearest, option->name);
     if (nearest.best && strlen(name) > 1)
         return fail(error, "unknown option %s; did you mean --%s?", written, nearest.best);
-    return fail(error, "unknown option %s; `bulkhead %s --help` lists them", written, command->name);
+    return fail(error, "unknown option %s; `bulkhead %s --help` lists them", written,
+                command->name);
 }
 
 struct parser {
@@ -72,7 +75,8 @@ static bool apply(struct parser *parser, const struct option_spec *option, const
     if (option->value_name && !value && *parser->next && !text_equal(*parser->next, "--"))
         value = *parser->next++;
     if (option->value_name && !value)
-        return fail(error, "--%s needs a value: --%s %s", option->name, option->name, option->value_name);
+        return fail(error, "--%s needs a value: --%s %s", option->name, option->name,
+                    option->value_name);
     return option->set((char *)parser->settings + option->offset, value, error) ||
            fail(error, "--%s: %s", option->name, error->text);
 }

@@ -7,7 +7,9 @@
 #include "image/store.h"
 #include "supervisor/sandbox.h"
 
-enum { CPUS_MAX = 255 };
+enum {
+    CPUS_MAX = 255
+};
 #define MEMORY_MIN (128 * MIB)
 #define DISK_MIN (8 * MIB)
 #define SIZE_LIMIT (8192 * GIB)
@@ -52,7 +54,8 @@ static bool add_result(void *results, const char *path, struct error *error)
 
 static bool set_accelerator(void *field, const char *value, struct error *error)
 {
-    static const char *const names[] = {[ACCEL_AUTO] = "auto", [ACCEL_KVM] = "kvm", [ACCEL_TCG] = "tcg"};
+    static const char *const names[] = {
+        [ACCEL_AUTO] = "auto", [ACCEL_KVM] = "kvm", [ACCEL_TCG] = "tcg"};
     for (enum accelerator each = ACCEL_AUTO; each <= ACCEL_TCG; each++) {
         if (strcasecmp(value, names[each]) == 0) {
             *(enum accelerator *)field = each;
@@ -68,7 +71,8 @@ static const struct option_spec options[] = {
     {"image", 0, "NAME", set_text, AT(plan.image_name), "root file system (default: busybox)"},
     {"workspace", 0, "DIR", set_text, AT(workspace), "copied to /workspace (default: .)"},
     {"no-workspace", 0, NULL, set_flag, AT(no_workspace), "start in an empty /workspace"},
-    {"include-ignored", 0, NULL, set_flag, AT(plan.workspace.include_ignored), "also copy what git ignores"},
+    {"include-ignored", 0, NULL, set_flag, AT(plan.workspace.include_ignored),
+     "also copy what git ignores"},
     {"out", 0, "PATH", add_result, AT(plan.results), "copy PATH back after the run; repeatable"},
     {"out-dir", 0, "DIR", set_text, AT(out_directory), "where to (default: ./bulkhead-out)"},
     {"allow", 0, "RULE", add_allow, AT(plan.policy), "permit a host, *.domain or address[:ports]"},
@@ -78,8 +82,10 @@ static const struct option_spec options[] = {
     {"cpus", 0, "N", set_count, AT(plan.machine.cpus), "processors (default: 1)"},
     {"memory", 0, "SIZE", set_size, AT(plan.machine.memory), "RAM (default: 1G)"},
     {"disk", 0, "SIZE", set_size, AT(plan.machine.disk), "room for all writes (default: 8G)"},
-    {"timeout", 0, "DURATION", set_duration, AT(plan.timeout_ms), "end with 124 after this, boot included"},
-    {"accel", 0, "auto|kvm|tcg", set_accelerator, AT(plan.machine.accelerator), "tcg is no security boundary"},
+    {"timeout", 0, "DURATION", set_duration, AT(plan.timeout_ms),
+     "end with 124 after this, boot included"},
+    {"accel", 0, "auto|kvm|tcg", set_accelerator, AT(plan.machine.accelerator),
+     "tcg is no security boundary"},
     {"kernel", 0, "PATH", set_text, AT(kernel), "a linux-image .deb, its directory or a vmlinuz"},
     {"cold", 0, NULL, set_flag, AT(cold), "boot the guest's kernel, as every run does"},
     {"result", 0, "FILE", set_text, AT(result_path), "write outcome, timings and denials as JSON"},
@@ -128,8 +134,9 @@ static bool prepare(struct settings *settings, char **operands, struct error *er
         return true;
     if (!results_open(&plan->results, settings->out_directory, error))
         return false;
-    strings_add(&plan->workspace.left_out,
-                plan->results.made_directory ? plan->results.directory : plan->results.staging.path);
+    strings_add(&plan->workspace.left_out, plan->results.made_directory
+                                               ? plan->results.directory
+                                               : plan->results.staging.path);
     return true;
 }
 
@@ -152,14 +159,16 @@ static bool write_result(int fd, const struct outcome *outcome, struct error *er
 static int run(const struct command *command, char **arguments)
 {
     struct settings settings = {
-        .plan = {.machine = {.cpus = 1, .memory = GIB, .disk = 8 * GIB}, .image_name = BUILT_IN_IMAGE},
+        .plan = {.machine = {.cpus = 1, .memory = GIB, .disk = 8 * GIB},
+                 .image_name = BUILT_IN_IMAGE},
         .out_directory = "bulkhead-out",
     };
     struct sandbox_plan *plan = &settings.plan;
     struct outcome outcome = {0};
     struct error error;
     AUTO_CLOSE int result_fd = -1;
-    strings_add(&plan->job.env, "PATH=/usr/local/sbin:/usr/local/bin:/usr/sbin:/usr/bin:/sbin:/bin");
+    strings_add(&plan->job.env,
+                "PATH=/usr/local/sbin:/usr/local/bin:/usr/sbin:/usr/bin:/sbin:/bin");
     strings_add(&plan->job.env, "HOME=/root");
     bool parsed = options_parse(command, arguments, &settings, &outcome.error);
     if (open_result(settings.result_path, &result_fd, parsed ? &outcome.error : &error) && parsed &&
@@ -169,8 +178,9 @@ static int run(const struct command *command, char **arguments)
         outcome.kind = OUTCOME_ERROR;
         say("%s", outcome.error.text);
     }
-    int status = write_result(result_fd, &outcome, &error) ? outcome_exit_status(&outcome)
-                                                           : command_failed(&error, EXIT_OWN_FAILURE);
+    int status = write_result(result_fd, &outcome, &error)
+                     ? outcome_exit_status(&outcome)
+                     : command_failed(&error, EXIT_OWN_FAILURE);
     json_decref(outcome.details);
     results_free(&plan->results);
     workspace_free(&plan->workspace);

@@ -2,7 +2,9 @@
 #include "frame/offload.h"
 #include "frame/parse.h"
 
-enum { SEGMENT_SIZE_MIN = 8 }; /* Linux's own floor */
+enum {
+    SEGMENT_SIZE_MIN = 8
+}; /* Linux's own floor */
 
 static void note(struct bh_frame *frame, enum bh_rule rule)
 {

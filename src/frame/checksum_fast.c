@@ -16,7 +16,10 @@ static uint16_t fold_native(uint64_t sum)
 /* Written so that compilers turn it into SSE2 or NEON. */
 uint16_t sum_portable(const uint8_t *bytes, uint32_t length)
 {
-    enum { LANES = 8, BLOCK = LANES * sizeof(uint32_t) };
+    enum {
+        LANES = 8,
+        BLOCK = LANES * sizeof(uint32_t)
+    };
     uint64_t lanes[LANES] = {0}, sum = 0;
     uint32_t at = 0;
     for (; at + BLOCK <= length; at += BLOCK) {

@@ -54,7 +54,8 @@ static bool deliver(void *context, const struct queued_record *record)
 void gate_send(struct gate *gate, const uint8_t *record, size_t length)
 {
     gate->budget -= (int64_t)length + COST_OF_FRAME;
-    if (!gate_congested(gate) && deliver(gate, &(struct queued_record){record, (uint32_t)length, 0}))
+    if (!gate_congested(gate) &&
+        deliver(gate, &(struct queued_record){record, (uint32_t)length, 0}))
         return;
     if (!record_queue_add(&gate->backlog, 0, record, length))
         gate_count(gate, LIMIT_BACKLOG);

@@ -53,7 +53,10 @@ struct gate {
 };
 
 /* What a step costs, against a byte copied. */
-enum { COST_OF_DESCRIPTOR = 64, COST_OF_FRAME = 4096 };
+enum {
+    COST_OF_DESCRIPTOR = 64,
+    COST_OF_FRAME = 4096
+};
 
 enum {
     FEATURE_GUEST_CSUM = 1,

@@ -2,7 +2,9 @@
 
 #include "base/bytes.h"
 
-enum { PREFIX_SIZE = 8 };
+enum {
+    PREFIX_SIZE = 8
+};
 
 bool record_queue_add(struct record_queue *queue, uint32_t tag, const uint8_t *bytes, size_t length)
 {

@@ -16,7 +16,10 @@
 #define CACHE_FORMAT "1"
 #define FETCHED "fetched-" CACHE_FORMAT
 
-enum { FILE_MAX = 256 * MIB, OLD_INITRD_SECONDS = 7 * 24 * 3600 };
+enum {
+    FILE_MAX = 256 * MIB,
+    OLD_INITRD_SECONDS = 7 * 24 * 3600
+};
 
 static bool store(const char *directory, const char *name, const void *bytes, size_t length,
                   struct error *error)
@@ -39,7 +42,8 @@ static bool build_entry(const char *choice, const char *cache, const char *entry
     AUTO_BUFFER struct buffer image = {0}, modules = {0};
     struct kernel_source source;
     char built[PATH_MAX];
-    if (!staging_open(&work, cache, error) || !kernel_source_open(choice, work.path, &source, error) ||
+    if (!staging_open(&work, cache, error) ||
+        !kernel_source_open(choice, work.path, &source, error) ||
         !kernel_source_image(&source, &image, error) ||
         !kernel_source_modules(&source, &modules, error) ||
         !path_join(built, work.path, "built", error) || !make_directories(built, 0700, error) ||

@@ -63,6 +63,6 @@ bool kernel_fetch(const char *work, char package[PATH_MAX], struct error *error)
     bool fetched = download(&apt, package, error) ||
                    (use_private_lists(&apt, error) && download(&apt, package, error));
     strings_free(&apt.options);
-    return fetched || fail(error, "cannot fetch a guest kernel: %s; or name one with --kernel",
-                           error->text);
+    return fetched ||
+           fail(error, "cannot fetch a guest kernel: %s; or name one with --kernel", error->text);
 }

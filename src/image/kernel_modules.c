@@ -5,7 +5,9 @@
 #include "image/cpio.h"
 #include "image/kernel_source.h"
 
-enum { MODULE_SIZE_MAX = 64 * MIB };
+enum {
+    MODULE_SIZE_MAX = 64 * MIB
+};
 
 /* ext4 asks for crc32c by name at run time, which is no dependency that a module states. */
 static const char *const wanted[] = {"virtio_mmio", "virtio_console", "virtio_blk", "virtio_net",

@@ -12,7 +12,12 @@
 #define IMAGE_PREFIX "vmlinuz-"
 
 /* The x86 boot protocol's header. */
-enum { SETUP_SECTORS = 0x1f1, BOOT_MAGIC = 0x202, PAYLOAD_PLACE = 0x248, SECTOR_SIZE = 512 };
+enum {
+    SETUP_SECTORS = 0x1f1,
+    BOOT_MAGIC = 0x202,
+    PAYLOAD_PLACE = 0x248,
+    SECTOR_SIZE = 512
+};
 
 static bool open_image(const char *path, struct kernel_source *source, struct error *error)
 {
@@ -26,7 +31,8 @@ static bool open_image(const char *path, struct kernel_source *source, struct er
     text_format(directory, sizeof directory, "%s", source->image);
     path_to_parent(directory);
     for (size_t i = 0; i < COUNT_OF(places); i++)
-        if (text_format(source->modules, PATH_MAX, "%s/%s/%s", directory, places[i], source->version) &&
+        if (text_format(source->modules, PATH_MAX, "%s/%s/%s", directory, places[i],
+                        source->version) &&
             path_exists(source->modules))
             return true;
     source->modules[0] = '\0';
@@ -98,7 +104,8 @@ static struct reader reader_at(const struct buffer *image, size_t offset)
     return in;
 }
 
-bool kernel_source_image(const struct kernel_source *source, struct buffer *out, struct error *error)
+bool kernel_source_image(const struct kernel_source *source, struct buffer *out,
+                         struct error *error)
 {
     if (!read_file(source->image, GIB, out, error))
         return false;
@@ -112,7 +119,8 @@ bool kernel_source_image(const struct kernel_source *source, struct buffer *out,
     struct reader rest = reader_at(out, start);
     const uint8_t *payload = take(&rest, length);
     if (!signature || memcmp(signature, "HdrS", 4) != 0 || !payload || length < 8)
-        return fail(error, "%s is not a whole x86-64 Linux kernel (a bzImage, or a vmlinux with PVH)",
+        return fail(error,
+                    "%s is not a whole x86-64 Linux kernel (a bzImage, or a vmlinux with PVH)",
                     source->image);
     /* The build appends the size, which only gzip counts as its own. */
     bool is_gzip = payload[0] == 0x1f;

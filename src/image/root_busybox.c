@@ -18,7 +18,8 @@ static bool is_static(const char *path)
     AUTO_CLOSE int fd = open(path, O_RDONLY | O_CLOEXEC);
     Elf64_Ehdr file;
     Elf64_Phdr segment;
-    if (pread(fd, &file, sizeof file, 0) != sizeof file || memcmp(file.e_ident, ELFMAG, SELFMAG) != 0)
+    if (pread(fd, &file, sizeof file, 0) != sizeof file ||
+        memcmp(file.e_ident, ELFMAG, SELFMAG) != 0)
         return false;
     for (size_t i = 0; i < file.e_phnum; i++)
         if (pread(fd, &segment, sizeof segment, (off_t)(file.e_phoff + i * sizeof segment)) < 0 ||
@@ -31,8 +32,10 @@ bool root_find_busybox(char path[PATH_MAX], struct error *error)
 {
     return tool_find(&busybox, path, error) &&
            (is_static(path) ||
-            fail(error, "%s needs shared libraries; install a static one (on Debian: sudo apt-get "
-                        "install busybox-static), or use --image", path));
+            fail(error,
+                 "%s needs shared libraries; install a static one (on Debian: sudo apt-get "
+                 "install busybox-static), or use --image",
+                 path));
 }
 
 static bool put_file(const char *root, const char *name, const void *bytes, size_t length,
@@ -48,12 +51,14 @@ static bool lay_out(const char *root, const char *program, struct error *error)
     static const char *const directories[] = {"", "bin", "etc", "usr", "var", "var/log"};
     static const char *const links[][2] = {
         {"bin", "sbin"}, {"../bin", "usr/bin"}, {"../bin", "usr/sbin"}, {"../tmp", "var/tmp"}};
-    static const char users[] = "root:x:0:0:root:/root:/bin/sh\nnobody:x:65534:65534::/:/bin/false\n";
+    static const char users[] =
+        "root:x:0:0:root:/root:/bin/sh\nnobody:x:65534:65534::/:/bin/false\n";
     static const char groups[] = "root:x:0:\nnogroup:x:65534:\n";
     AUTO_BUFFER struct buffer bytes = {0}, applets = {0};
     char path[PATH_MAX];
     for (size_t i = 0; i < COUNT_OF(directories); i++)
-        if (!path_join(path, root, directories[i], error) || mkdir(path, 0) < 0 || chmod(path, 0755) < 0)
+        if (!path_join(path, root, directories[i], error) || mkdir(path, 0) < 0 ||
+            chmod(path, 0755) < 0)
             return fail_errno(error, "cannot write in %s", root);
     if (!read_file(program, 64 * MIB, &bytes, error) ||
         !put_file(root, "bin/busybox", buffer_bytes(&bytes), bytes.length, 0755, error) ||
@@ -77,8 +82,8 @@ static bool build(const char *program, const char *cache, const char *image, str
     AUTO_STAGING struct staging work = {0};
     AUTO_BUFFER struct buffer bytes = {0};
     char root[PATH_MAX], built[PATH_MAX];
-    const char *const arguments[] = {root,    built, "-all-root", "-no-xattrs",   "-noI",
-                                     "-noD",  "-noF", "-quiet",   "-no-progress", NULL};
+    const char *const arguments[] = {root,   built,  "-all-root", "-no-xattrs",   "-noI",
+                                     "-noD", "-noF", "-quiet",    "-no-progress", NULL};
     return staging_open(&work, cache, error) && path_join(root, work.path, "root", error) &&
            path_join(built, work.path, "image", error) && lay_out(root, program, error) &&
            tool_run(&tool_mksquashfs, arguments, NULL, NULL, error) &&
@@ -89,7 +94,9 @@ static bool build(const char *program, const char *cache, const char *image, str
 /* The superblock says how many bytes are in use. */
 static bool looks_whole(int fd)
 {
-    enum { USED_SIZE_OFFSET = 40 };
+    enum {
+        USED_SIZE_OFFSET = 40
+    };
     char magic[4];
     uint64_t used;
     struct stat status;

@@ -17,9 +17,9 @@ static bool prepare_sqfstar(struct launch *launch, const char *work, struct erro
     /* lz4, because the guest decompresses it, perhaps on an emulated processor. A fixed time gives
      * the same tar the same digest. */
     static const char *const arguments[] = {
-        "-comp",     "lz4", "-quiet",     "-no-progress", "-mem",      "256M",
-        "-mkfs-time", "0",  "-root-time", "0",            "-root-mode", "755",
-        "-root-uid", "0",   "-root-gid",  "0",            BUILT_NAME};
+        "-comp",     "lz4",        "-quiet",  "-no-progress", "-mem", "256M",      "-mkfs-time",
+        "0",         "-root-time", "0",       "-root-mode",   "755",  "-root-uid", "0",
+        "-root-gid", "0",          BUILT_NAME};
     if (!launch_foreign(launch, &tool_sqfstar, &jail_sqfstar, error))
         return false;
     /* It is mksquashfs under another name, and goes by that name. */
@@ -42,7 +42,8 @@ static bool convert(int input, const char *work, struct error *error)
         return fail_errno(error, "cannot make a pipe");
     strings_add(&cleaner.argv, "root");
     struct child child;
-    if (!child_spawn(launch_ready(&cleaner, (int[]){input, clean_out, errors_out}, 3), &child, error))
+    if (!child_spawn(launch_ready(&cleaner, (int[]){input, clean_out, errors_out}, 3), &child,
+                     error))
         return false;
     close_fd(&clean_out);
     close_fd(&errors_out);
@@ -61,7 +62,8 @@ static bool convert(int input, const char *work, struct error *error)
 bool root_from_tar(const char *tar, const char *work, char built[PATH_MAX], struct error *error)
 {
     struct stat status;
-    AUTO_CLOSE int input = text_equal(tar, "-") ? dup(STDIN_FILENO) : open(tar, O_RDONLY | O_CLOEXEC);
+    AUTO_CLOSE int input =
+        text_equal(tar, "-") ? dup(STDIN_FILENO) : open(tar, O_RDONLY | O_CLOEXEC);
     if (input < 0 || fstat(input, &status) < 0)
         return fail_errno(error, "cannot read %s", tar);
     if (S_ISDIR(status.st_mode))

@@ -15,7 +15,10 @@
 #define NAME_CHARACTERS "abcdefghijklmnopqrstuvwxyzABCDEFGHIJKLMNOPQRSTUVWXYZ0123456789._-:/@"
 #define DIGEST_PREFIX "sha256:"
 
-enum { IMAGE_NAME_MAX = 255, RECORD_FORMAT = 1 };
+enum {
+    IMAGE_NAME_MAX = 255,
+    RECORD_FORMAT = 1
+};
 
 struct store {
     char path[PATH_MAX];
@@ -55,9 +58,15 @@ static const char *field(const json_t *record, const char *key)
     return text ? text : "";
 }
 
+/* load_record() has seen that the prefix is there. */
+static const char *hex_digest(const json_t *record)
+{
+    return strchr(field(record, "digest"), ':') + 1;
+}
+
 static void blob_name(const json_t *record, char out[NAME_MAX])
 {
-    text_format(out, NAME_MAX, "%s.squashfs", field(record, "digest") + strlen(DIGEST_PREFIX));
+    text_format(out, NAME_MAX, "%s.squashfs", hex_digest(record));
 }
 
 static json_t *load_record(const char *path, struct error *error)
@@ -130,14 +139,15 @@ static bool is_intact(int fd, const json_t *record)
         status.st_size != json_integer_value(json_object_get(record, "size")))
         return false;
     return changed_at(&status) == json_integer_value(json_object_get(record, "mtime_ns")) ||
-           (digest_of_file(fd, &digest) &&
-            text_equal(digest.hex, field(record, "digest") + strlen(DIGEST_PREFIX)));
+           (digest_of_file(fd, &digest) && text_equal(digest.hex, hex_digest(record)));
 }
 
 static bool no_such_image(const char *name, struct error *error)
 {
-    return fail(error, "there is no image '%s'; `bulkhead image ls` lists them, and `bulkhead "
-                       "image import FILE %s` adds it", name, name);
+    return fail(error,
+                "there is no image '%s'; `bulkhead image ls` lists them, and `bulkhead "
+                "image import FILE %s` adds it",
+                name, name);
 }
 
 bool image_open(const char *name, struct image *image, struct error *error)

@@ -12,7 +12,10 @@
 #include "init/system.h"
 #include "init/tasks.h"
 
-enum { DRAIN_STEP_MS = 10, DRAIN_PATIENCE_MS = 5000 };
+enum {
+    DRAIN_STEP_MS = 10,
+    DRAIN_PATIENCE_MS = 5000
+};
 
 static struct loop loop;
 static struct channel channel;

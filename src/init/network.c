@@ -39,7 +39,9 @@ bool network_configure(struct error *error)
 /* A row is: number, local address, remote address, state, sending:receiving queue, and more. */
 static uint64_t unsent_in(const char *table)
 {
-    enum { QUEUE_COLUMN = 4 };
+    enum {
+        QUEUE_COLUMN = 4
+    };
     uint64_t total = 0;
     char row[512];
     FILE *file = fopen(table, "re");

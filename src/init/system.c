@@ -14,7 +14,9 @@
 
 #define HOST_NAME "bulkhead"
 
-enum { DEVICE_WAIT_MS = 20 * 1000 };
+enum {
+    DEVICE_WAIT_MS = 20 * 1000
+};
 
 struct mount_point {
     const char *source, *target, *type;
@@ -161,6 +163,7 @@ bool system_set_clock_and_seed(const struct job *job, struct error *error)
                                  (long)(job->unix_time_ns % 1000000000)};
     memcpy(entropy.bytes, job->seed, SEED_SIZE);
     AUTO_CLOSE int random = open("/dev/urandom", O_WRONLY | O_CLOEXEC);
-    return (clock_settime(CLOCK_REALTIME, &now) == 0 && ioctl(random, RNDADDENTROPY, &entropy) == 0) ||
+    return (clock_settime(CLOCK_REALTIME, &now) == 0 &&
+            ioctl(random, RNDADDENTROPY, &entropy) == 0) ||
            fail_errno(error, "cannot set the guest's clock and random seed");
 }

@@ -11,7 +11,10 @@
 #include "wire/selection.h"
 #include "wire/tree.h"
 
-enum { EXIT_NOT_EXECUTABLE = 126, EXIT_NOT_FOUND = 127 };
+enum {
+    EXIT_NOT_EXECUTABLE = 126,
+    EXIT_NOT_FOUND = 127
+};
 
 int task_unpack_workspace(const void *job)
 {

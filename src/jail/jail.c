@@ -39,9 +39,14 @@ static bool lower_limit(unsigned resource, rlim_t wanted)
 static bool limit_resources(const struct jail *jail, struct error *error)
 {
     const struct jail_profile *profile = jail->profile;
+#ifdef __SANITIZE_ADDRESS__
+    const rlim_t max_data = 0; /* the sanitizer's shadow memory counts as data */
+#else
+    const rlim_t max_data = profile->max_data;
+#endif
     return (lower_limit(RLIMIT_CORE, 0) && lower_limit(RLIMIT_NOFILE, profile->max_files) &&
             lower_limit(RLIMIT_FSIZE, jail->max_file_size) &&
-            (!profile->max_data || lower_limit(RLIMIT_DATA, profile->max_data))) ||
+            (!max_data || lower_limit(RLIMIT_DATA, max_data))) ||
            fail_errno(error, "cannot set resource limits");
 }
 

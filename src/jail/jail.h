@@ -22,7 +22,9 @@ struct jail_grant {
     enum jail_access access;
 };
 
-enum { JAIL_GRANTS_MAX = 24 };
+enum {
+    JAIL_GRANTS_MAX = 24
+};
 
 struct jail {
     const struct jail_profile *profile;

@@ -54,7 +54,8 @@ bool landlock_enter(const struct jail *jail, struct error *error)
 {
     const uint64_t reading = LANDLOCK_ACCESS_FS_READ_FILE | LANDLOCK_ACCESS_FS_READ_DIR;
     const uint64_t writing = LANDLOCK_ACCESS_FS_WRITE_FILE | LANDLOCK_ACCESS_FS_MAKE_REG |
-                             LANDLOCK_ACCESS_FS_MAKE_DIR | LANDLOCK_ACCESS_FS_MAKE_SYM | FS_TRUNCATE;
+                             LANDLOCK_ACCESS_FS_MAKE_DIR | LANDLOCK_ACCESS_FS_MAKE_SYM |
+                             FS_TRUNCATE;
     const uint64_t rights[] = {
         [JAIL_READ] = reading,
         [JAIL_EXECUTE] = reading | LANDLOCK_ACCESS_FS_EXECUTE,

@@ -41,7 +41,21 @@ extern const struct jail_profile jail_sqfstar;   /* writes an image into one dir
 extern const struct jail_profile jail_git;       /* reads one repository */
 
 /* Conditions on int arguments look at 32 bits, as the kernel does. */
-#define ARG_IS(index, wanted) {index, UINT32_MAX, wanted}
-#define ARG_NULL(index) {index, UINT64_MAX, 0}
-#define ARG_BITS(index, mask, wanted) {index, mask, wanted}
-#define ANY_ARGUMENTS {{0}}
+#define ARG_IS(index, wanted)     \
+    {                             \
+        index, UINT32_MAX, wanted \
+    }
+#define ARG_NULL(index)      \
+    {                        \
+        index, UINT64_MAX, 0 \
+    }
+#define ARG_BITS(index, mask, wanted) \
+    {                                 \
+        index, mask, wanted           \
+    }
+#define ANY_ARGUMENTS \
+    {                 \
+        {             \
+            0         \
+        }             \
+    }

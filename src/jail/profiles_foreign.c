@@ -10,7 +10,7 @@
 #include "jail/profile.h"
 
 #define OPEN_MODE (O_ACCMODE | O_CREAT | O_TRUNC | __O_TMPFILE)
-#define PROCESS_SHAPE \
+#define PROCESS_SHAPE                                                                          \
     (CLONE_THREAD | CLONE_NEWNS | CLONE_NEWUSER | CLONE_NEWNET | CLONE_NEWPID | CLONE_NEWIPC | \
      CLONE_NEWUTS | CLONE_NEWCGROUP)
 
@@ -49,7 +49,9 @@ static const struct permit dynamic_program[] = {
     {"munmap", "memory", ANY_ARGUMENTS},
     {"madvise", "memory", ANY_ARGUMENTS},
     {"sysinfo", "sizes its caches", ANY_ARGUMENTS},
-    {"clone", "threads, but no processes or namespaces", {ARG_BITS(0, PROCESS_SHAPE, CLONE_THREAD)}},
+    {"clone",
+     "threads, but no processes or namespaces",
+     {ARG_BITS(0, PROCESS_SHAPE, CLONE_THREAD)}},
     {"arch_prctl", "thread-local storage", ANY_ARGUMENTS},
     {"set_tid_address", "threads", ANY_ARGUMENTS},
     {"set_robust_list", "threads", ANY_ARGUMENTS},
@@ -82,7 +84,9 @@ static const struct permit dynamic_program[] = {
 };
 
 static const struct permit qemu[] = {
-    {"ioctl", "drives KVM", {ARG_BITS(1, _IOC_TYPEMASK << _IOC_TYPESHIFT, KVMIO << _IOC_TYPESHIFT)}},
+    {"ioctl",
+     "drives KVM",
+     {ARG_BITS(1, _IOC_TYPEMASK << _IOC_TYPESHIFT, KVMIO << _IOC_TYPESHIFT)}},
     {"memfd_create", "makes guest memory", ANY_ARGUMENTS},
     {"ftruncate", "sizes guest memory", ANY_ARGUMENTS},
     {"fcntl", "seals guest memory", {ARG_IS(1, F_ADD_SEALS)}},
@@ -125,7 +129,9 @@ static const struct permit qemu_connects[] = {
 };
 
 static const struct permit sqfstar[] = {
-    {"openat", "creates the image", {ARG_BITS(2, O_ACCMODE, O_RDWR), ARG_BITS(3, S_ISUID | S_ISGID, 0)}},
+    {"openat",
+     "creates the image",
+     {ARG_BITS(2, O_ACCMODE, O_RDWR), ARG_BITS(3, S_ISUID | S_ISGID, 0)}},
     {"ftruncate", "pads the image", ANY_ARGUMENTS},
     {"umask", "sets the image's mode", ANY_ARGUMENTS},
     {0},

@@ -6,12 +6,6 @@
 
 #include "jail/profile.h"
 
-#ifdef __SANITIZE_ADDRESS__
-#define DATA_LIMIT(bytes) 0 /* the sanitizer's shadow memory counts as data */
-#else
-#define DATA_LIMIT(bytes) (bytes)
-#endif
-
 static const struct permit basics[] = {
     {"read", "takes input from descriptors that it was given", ANY_ARGUMENTS},
     {"write", "gives output to them", ANY_ARGUMENTS},
@@ -46,10 +40,16 @@ static const struct permit packets[] = {
     {"recvmsg", "takes descriptors from the supervisor and the VMM; peeks at sockets",
      ANY_ARGUMENTS},
     {"shutdown", "passes on a half-close", {ARG_IS(1, SHUT_WR)}},
-    {"getsockopt", "reads a socket's free buffer space", {ARG_IS(1, SOL_SOCKET), ARG_IS(2, SO_MEMINFO)}},
-    {"setsockopt", "rewinds a socket to retransmit", {ARG_IS(1, SOL_SOCKET), ARG_IS(2, SO_PEEK_OFF)}},
+    {"getsockopt",
+     "reads a socket's free buffer space",
+     {ARG_IS(1, SOL_SOCKET), ARG_IS(2, SO_MEMINFO)}},
+    {"setsockopt",
+     "rewinds a socket to retransmit",
+     {ARG_IS(1, SOL_SOCKET), ARG_IS(2, SO_PEEK_OFF)}},
     {"fstat", "checks the size of guest memory", ANY_ARGUMENTS},
-    {"fcntl", "makes the VMM's descriptors non-blocking", {ARG_IS(1, F_SETFL), ARG_IS(2, O_NONBLOCK)}},
+    {"fcntl",
+     "makes the VMM's descriptors non-blocking",
+     {ARG_IS(1, F_SETFL), ARG_IS(2, O_NONBLOCK)}},
     {"rt_sigreturn", "goes on after guest memory shrank", ANY_ARGUMENTS},
     {"clock_gettime", "reads the clock where the vDSO cannot", ANY_ARGUMENTS},
     {0},
@@ -60,7 +60,9 @@ static const struct permit packets[] = {
 /* Exact flags, because older Landlock does not stop a truncating open. */
 static const struct permit tree_writing[] = {
     {"openat", "enters a directory", {ARG_IS(2, O_RDONLY | O_DIRECTORY | O_NOFOLLOW | O_CLOEXEC)}},
-    {"openat", "creates a new file", {ARG_IS(2, O_WRONLY | O_CREAT | O_EXCL | O_CLOEXEC), NO_SETID(3)}},
+    {"openat",
+     "creates a new file",
+     {ARG_IS(2, O_WRONLY | O_CREAT | O_EXCL | O_CLOEXEC), NO_SETID(3)}},
     {"mkdirat", "creates a directory", {NO_SETID(2)}},
     {"symlinkat", "creates a link", ANY_ARGUMENTS},
     {"utimensat", "sets the time of a file that it has open", {ARG_NULL(1)}},
@@ -71,7 +73,7 @@ const struct jail_profile jail_gate = {
     .name = "gate",
     .permits = {basics, packets},
     .max_files = 17 * KIB,
-    .max_data = DATA_LIMIT(64 * MIB),
+    .max_data = 64 * MIB,
 };
 
 const struct jail_profile jail_unpacker = {
@@ -80,12 +82,12 @@ const struct jail_profile jail_unpacker = {
     .opens_files = true,
     .writes_here = true,
     .max_files = 512,
-    .max_data = DATA_LIMIT(64 * MIB),
+    .max_data = 64 * MIB,
 };
 
 const struct jail_profile jail_converter = {
     .name = "converter",
     .permits = {basics, heap},
     .max_files = 16,
-    .max_data = DATA_LIMIT(GIB),
+    .max_data = GIB,
 };

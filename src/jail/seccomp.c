@@ -23,8 +23,8 @@ static int add_permit(scmp_filter_ctx filter, const struct permit *permit, uint3
         tests[count] = SCMP_CMP(condition->argument, SCMP_CMP_MASKED_EQ, condition->mask, value);
     }
     /* libseccomp skips the calls that this architecture lacks, and refuses an unknown name. */
-    return seccomp_rule_add_array(filter, action,
-                                  seccomp_syscall_resolve_name(permit->name), count, tests);
+    return seccomp_rule_add_array(filter, action, seccomp_syscall_resolve_name(permit->name), count,
+                                  tests);
 }
 
 bool seccomp_enter(const struct jail *jail, struct error *error)

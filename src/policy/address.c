@@ -4,10 +4,20 @@
 
 #include "base/text.h"
 
-enum { IP4_AT = 12, IP4_PREFIX_BITS = 96, ALL_BITS = 128 };
+enum {
+    IP4_AT = 12,
+    IP4_PREFIX_BITS = 96,
+    ALL_BITS = 128
+};
 
-#define IP4_RANGE(a, b, bits) {{{[10] = 0xff, 0xff, a, b}}, IP4_PREFIX_BITS + (bits)}
-#define IP6_RANGE(bits, ...) {{{__VA_ARGS__}}, bits}
+#define IP4_RANGE(a, b, bits)                                 \
+    {                                                         \
+        {{[10] = 0xff, 0xff, a, b}}, IP4_PREFIX_BITS + (bits) \
+    }
+#define IP6_RANGE(bits, ...)  \
+    {                         \
+        {{__VA_ARGS__}}, bits \
+    }
 
 static const struct range all_ip4 = IP4_RANGE(0, 0, 0);
 
@@ -120,7 +130,8 @@ bool range_parse(const char *text, struct range *out, struct error *error)
     char bare[INET6_ADDRSTRLEN + 8];
     size_t length = 0;
     for (const char *at = text; *at && length < sizeof bare - 1; at++)
-        if (!(*at == '[' && at == text) && !(*at == ']' && *text == '[' && (!at[1] || at[1] == '/')))
+        if (!(*at == '[' && at == text) &&
+            !(*at == ']' && *text == '[' && (!at[1] || at[1] == '/')))
             bare[length++] = *at;
     bare[length] = '\0';
     char *slash = strchr(bare, '/');

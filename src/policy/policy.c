@@ -22,7 +22,8 @@ void policy_free(struct policy *policy)
 static bool covers_name(const struct rule *rule, const char *name)
 {
     if (rule->kind != RULE_WILDCARD)
-        return rule->kind == RULE_PUBLIC || (rule->kind == RULE_NAME && text_equal(rule->name, name));
+        return rule->kind == RULE_PUBLIC ||
+               (rule->kind == RULE_NAME && text_equal(rule->name, name));
     size_t length = strlen(name), suffix = strlen(rule->name);
     return length > suffix && name[length - suffix - 1] == '.' && text_ends_with(name, rule->name);
 }
@@ -94,7 +95,8 @@ static bool covers_host(const struct rule *rule, const struct destination *to)
 static bool names_local_address(const struct rule *rule, const struct address *address)
 {
     return covers_address(rule, address) &&
-           (rule->kind != RULE_ADDRESS || rule->range.bits == 128 || range_local_kind(&rule->range));
+           (rule->kind != RULE_ADDRESS || rule->range.bits == 128 ||
+            range_local_kind(&rule->range));
 }
 
 struct verdict policy_judge(const struct policy *policy, const struct destination *to)
@@ -118,11 +120,12 @@ struct verdict policy_judge(const struct policy *policy, const struct destinatio
 struct destination_text destination_format(const struct destination *to)
 {
     struct destination_text out;
-    struct address_text address = to->name ? (struct address_text){""} : address_format(to->address);
+    struct address_text address =
+        to->name ? (struct address_text){""} : address_format(to->address);
     const char *host = to->name ? to->name : address.text;
     if (to->port)
-        text_format(out.text, sizeof out.text, "%s%s:%u", to->protocol == IPPROTO_UDP ? "udp://" : "",
-                    host, to->port);
+        text_format(out.text, sizeof out.text, "%s%s:%u",
+                    to->protocol == IPPROTO_UDP ? "udp://" : "", host, to->port);
     else
         text_format(out.text, sizeof out.text, "%s", host);
     return out;

@@ -3,7 +3,9 @@
 
 #include "policy/rule.h"
 
-enum { POLICY_RULES_MAX = 65536 };
+enum {
+    POLICY_RULES_MAX = 65536
+};
 
 struct policy {
     struct rule *rules;

@@ -11,7 +11,10 @@ enum rule_kind {
     RULE_PUBLIC, /* any name or address that is not local */
 };
 
-enum { RULE_TEXT_MAX = 512, RULE_PORT_SPANS_MAX = 16 };
+enum {
+    RULE_TEXT_MAX = 512,
+    RULE_PORT_SPANS_MAX = 16
+};
 
 struct port_span {
     uint16_t first, last;

@@ -13,7 +13,10 @@
 
 static bool has_virtualisation(void)
 {
-    enum { VMX = 1 << 5, SVM = 1 << 2 };
+    enum {
+        VMX = 1 << 5,
+        SVM = 1 << 2
+    };
     unsigned a, b, c, d;
     return (__get_cpuid(1, &a, &b, &c, &d) && c & VMX) ||
            (__get_cpuid(0x80000001, &a, &b, &c, &d) && c & SVM);
@@ -28,11 +31,13 @@ bool kvm_usable(struct error *why)
     AUTO_CLOSE int kvm = open("/dev/kvm", O_RDWR | O_CLOEXEC);
     if (kvm < 0)
         return fail(why, "cannot open /dev/kvm; %s",
-                    errno == EACCES ? "join its group (sudo adduser $USER kvm) and log in again"
-                                    : "load kvm_intel or kvm_amd, or pass the device to the container");
+                    errno == EACCES
+                        ? "join its group (sudo adduser $USER kvm) and log in again"
+                        : "load kvm_intel or kvm_amd, or pass the device to the container");
     AUTO_CLOSE int machine =
         ioctl(kvm, KVM_GET_API_VERSION, 0) == KVM_API_VERSION ? ioctl(kvm, KVM_CREATE_VM, 0) : -1;
-    return machine >= 0 || fail_errno(why, "KVM cannot create a VM; another hypervisor may be running");
+    return machine >= 0 ||
+           fail_errno(why, "KVM cannot create a VM; another hypervisor may be running");
 }
 
 bool accelerator_choose(enum accelerator *accelerator, struct error *error)

@@ -3,7 +3,11 @@
 
 #include "base/error.h"
 
-enum accelerator { ACCEL_AUTO, ACCEL_KVM, ACCEL_TCG };
+enum accelerator {
+    ACCEL_AUTO,
+    ACCEL_KVM,
+    ACCEL_TCG
+};
 
 /* If not, `why` says what is lacking and how to get it. */
 MUST_CHECK bool kvm_usable(struct error *why);

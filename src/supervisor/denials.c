@@ -33,7 +33,8 @@ static void tell(const struct destination *to, struct verdict verdict)
         notify("denied %s by --deny %s", name.text, verdict.rule->text);
     else if (verdict.decision == DENIED_AS_LOCAL)
         notify("denied %s: %s is a local address (%s); to permit it: --allow %s%s%s", name.text,
-               address_format(to->address).text, destination_local_kind(to), quote, rule.text, quote);
+               address_format(to->address).text, destination_local_kind(to), quote, rule.text,
+               quote);
     else
         notify("denied %s: no rule allows it; to permit it: --allow %s%s%s", name.text, quote,
                rule.text, quote);
@@ -92,7 +93,6 @@ json_t *denials_report(const struct denials *denials)
 {
     json_t *report = json_array(), *record;
     const char *key;
-    json_object_foreach(denials->denied, key, record)
-        json_array_append(report, record);
+    json_object_foreach(denials->denied, key, record) json_array_append(report, record);
     return report;
 }

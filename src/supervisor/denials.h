@@ -4,12 +4,15 @@
 #include "events/log.h"
 #include "policy/policy.h"
 
-enum { DENIALS_MAX = 1000, DENIALS_TOLD_MAX = 100 };
+enum {
+    DENIALS_MAX = 1000,
+    DENIALS_TOLD_MAX = 100
+};
 
 struct denials {
     struct event_log *log;
-    json_t *denied;   /* destination -> its record */
-    json_t *failures; /* destination -> why */
+    json_t *denied;    /* destination -> its record */
+    json_t *failures;  /* destination -> why */
     uint64_t unlisted; /* denials beyond the table */
 };
 

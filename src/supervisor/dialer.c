@@ -38,7 +38,8 @@ static bool set_option(int fd, int level, int name, int value)
 
 static void reset_on_close(int fd, bool reset)
 {
-    setsockopt(fd, SOL_SOCKET, SO_LINGER, &(struct linger){.l_onoff = reset}, sizeof(struct linger));
+    setsockopt(fd, SOL_SOCKET, SO_LINGER, &(struct linger){.l_onoff = reset},
+               sizeof(struct linger));
 }
 
 static void stop_trying(struct connection *connection)
@@ -59,7 +60,8 @@ static void answer(struct connection *connection, enum answer outcome)
     connection->dialer->answer(connection->dialer, &message, connection->fd);
 }
 
-static void deny(struct connection *connection, const struct destination *to, struct verdict verdict)
+static void deny(struct connection *connection, const struct destination *to,
+                 struct verdict verdict)
 {
     denials_add(&connection->dialer->denials, to, verdict);
     answer(connection, ANSWER_DENIED);
@@ -89,8 +91,8 @@ static bool start_attempt(struct connection *connection, struct attempt *attempt
     struct sockaddr_storage peer;
     socklen_t size = address_to_socket(&attempt->address, connection->to.port, &peer);
     bool is_tcp = connection->to.protocol == IPPROTO_TCP;
-    AUTO_CLOSE int fd = socket(peer.ss_family,
-                               (is_tcp ? SOCK_STREAM : SOCK_DGRAM) | SOCK_NONBLOCK | SOCK_CLOEXEC, 0);
+    AUTO_CLOSE int fd = socket(
+        peer.ss_family, (is_tcp ? SOCK_STREAM : SOCK_DGRAM) | SOCK_NONBLOCK | SOCK_CLOEXEC, 0);
     if (fd < 0 || !log_attempt(connection, attempt))
         return false;
     if (is_tcp) {
@@ -184,8 +186,8 @@ bool dialer_dial(struct dialer *dialer, const struct gate_message *dial)
                                       .next_attempt.fire = try_next,
                                       .fd = -1};
     dialer->connections[flow_slot(dial->id)] = connection;
-    struct verdict by_name = host ? policy_judge(dialer->policy, &connection->to)
-                                  : (struct verdict){ALLOWED, NULL};
+    struct verdict by_name =
+        host ? policy_judge(dialer->policy, &connection->to) : (struct verdict){ALLOWED, NULL};
     if (event_log_full(dialer->log))
         give_up(connection, "the event log has reached its quota");
     else if (!host && is_synthetic(dial->address))
@@ -206,8 +208,8 @@ static void release(struct connection *connection, const struct gate_message *cl
     if (connection->number)
         event_log_write(dialer->log, "close",
                         json_pack("{sI sb sb sI sI}", "flow", (json_int_t)connection->number,
-                                  "connected", connection->fd >= 0, "aborted", close->aborted, "sent",
-                                  (json_int_t)(close->sent & INT64_MAX), "received",
+                                  "connected", connection->fd >= 0, "aborted", close->aborted,
+                                  "sent", (json_int_t)(close->sent & INT64_MAX), "received",
                                   (json_int_t)(close->received & INT64_MAX)));
     if (connection->fd >= 0 && close->aborted && connection->to.protocol == IPPROTO_TCP) {
         /* Unlike close(), this resets the connection while a copy of the socket is still open. */
@@ -239,7 +241,8 @@ int dialer_socket(const struct dialer *dialer, uint32_t id)
 
 bool dialer_look_up(struct dialer *dialer, const struct gate_message *lookup)
 {
-    struct gate_message reply = {.type = GATE_LOOKUP_ANSWER, .id = lookup->id, .answer = ANSWER_DENIED};
+    struct gate_message reply = {
+        .type = GATE_LOOKUP_ANSWER, .id = lookup->id, .answer = ANSWER_DENIED};
     char name[NAME_SIZE];
     if (!name_canonical(lookup->name, name))
         return false;

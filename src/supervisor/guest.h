@@ -4,7 +4,13 @@
 #include "base/error.h"
 #include "wire/guest_message.h"
 
-enum guest_stage { GUEST_BOOTING, GUEST_PREPARING, GUEST_RUNNING, GUEST_FINISHING, GUEST_FINISHED };
+enum guest_stage {
+    GUEST_BOOTING,
+    GUEST_PREPARING,
+    GUEST_RUNNING,
+    GUEST_FINISHING,
+    GUEST_FINISHED
+};
 
 struct guest {
     struct channel channel;

@@ -21,7 +21,9 @@ void listener_open(struct listener *listener, struct loop *loop, int fd)
 
 void listener_close(struct listener *listener)
 {
-    enum { READS_MAX = 256 };
+    enum {
+        READS_MAX = 256
+    };
     if (!listener->loop)
         return;
     for (int i = 0; i < READS_MAX && tail_read(&listener->tail, listener->watch.fd);)

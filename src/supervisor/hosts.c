@@ -127,7 +127,9 @@ struct host *hosts_find(const struct hosts *hosts, const char *name)
 }
 
 /* Some programs take an address that ends in 0 or 255 for a network's. */
-enum { ADDRESSES_PER_BLOCK = 254 };
+enum {
+    ADDRESSES_PER_BLOCK = 254
+};
 
 struct host *hosts_add(struct hosts *hosts, const char *name)
 {
@@ -135,7 +137,8 @@ struct host *hosts_add(struct hosts *hosts, const char *name)
         return NULL;
     uint32_t index = (uint32_t)hosts->by_name.count;
     struct host *host = hosts->by_index[index] = allocate(1, sizeof *host);
-    host->synthetic = SYNTHETIC_BASE + index / ADDRESSES_PER_BLOCK * 256 + index % ADDRESSES_PER_BLOCK + 1;
+    host->synthetic =
+        SYNTHETIC_BASE + index / ADDRESSES_PER_BLOCK * 256 + index % ADDRESSES_PER_BLOCK + 1;
     text_format(host->name, sizeof host->name, "%s", name);
     list_init(&host->waiters);
     table_add(&hosts->by_name, host->name, host);

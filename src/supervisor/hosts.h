@@ -7,7 +7,10 @@
 #include "policy/address.h"
 #include "wire/names.h"
 
-enum { HOSTS_MAX = 16384, HOST_ADDRESSES_MAX = 8 };
+enum {
+    HOSTS_MAX = 16384,
+    HOST_ADDRESSES_MAX = 8
+};
 
 struct resolution {
     int failure; /* getaddrinfo's, or 0 */

@@ -18,7 +18,8 @@ enum {
 struct outgoing {
     uint8_t bytes[32];
     uint32_t length;
-    bool has_socket; /* of the flow `id`; looked up when it is sent, since the flow may have ended */
+    bool
+        has_socket; /* of the flow `id`; looked up when it is sent, since the flow may have ended */
     uint32_t id;
     int own_fd;
 };
@@ -37,7 +38,8 @@ static void send_waiting(struct network *network)
         buffer_consume(&network->outbox, sizeof next);
     }
     if (network->control.fd >= 0)
-        watch_set(network->loop, &network->control, EPOLLIN | (network->outbox.length ? EPOLLOUT : 0));
+        watch_set(network->loop, &network->control,
+                  EPOLLIN | (network->outbox.length ? EPOLLOUT : 0));
 }
 
 static void enqueue(struct network *network, const struct gate_message *message, bool has_socket,
@@ -103,7 +105,8 @@ static uint32_t flows_that_fit(void)
     INVARIANT(getrlimit(RLIMIT_NOFILE, &files) == 0);
     files.rlim_cur = files.rlim_max;
     setrlimit(RLIMIT_NOFILE, &files);
-    return (uint32_t)MIN(MAX(files.rlim_max, FDS_FOR_OTHER_USES + 1) - FDS_FOR_OTHER_USES, FLOWS_MAX);
+    return (uint32_t)MIN(MAX(files.rlim_max, FDS_FOR_OTHER_USES + 1) - FDS_FOR_OTHER_USES,
+                         FLOWS_MAX);
 }
 
 bool network_start(struct network *network, struct loop *loop, struct gate_config config,

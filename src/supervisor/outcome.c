@@ -2,7 +2,10 @@
 
 #include <signal.h>
 
-enum { EXIT_TIMED_OUT = 124, EXIT_SIGNAL_BASE = 128 };
+enum {
+    EXIT_TIMED_OUT = 124,
+    EXIT_SIGNAL_BASE = 128
+};
 
 int outcome_exit_status(const struct outcome *outcome)
 {
@@ -28,18 +31,21 @@ static json_t *span(uint64_t from, uint64_t to)
 json_t *outcome_json(const struct outcome *outcome)
 {
     static const char *const names[] = {
-        [OUTCOME_PENDING] = "error",       [OUTCOME_EXITED] = "exited",
-        [OUTCOME_SIGNALLED] = "signalled", [OUTCOME_TIMEOUT] = "timeout",
-        [OUTCOME_OUT_OF_MEMORY] = "out-of-memory", [OUTCOME_ERROR] = "error",
+        [OUTCOME_PENDING] = "error",
+        [OUTCOME_EXITED] = "exited",
+        [OUTCOME_SIGNALLED] = "signalled",
+        [OUTCOME_TIMEOUT] = "timeout",
+        [OUTCOME_OUT_OF_MEMORY] = "out-of-memory",
+        [OUTCOME_ERROR] = "error",
     };
     uint64_t command_end = outcome->exited ? outcome->exited : outcome->ended;
     json_t *timings = json_pack("{so so so so}", "boot_ms", span(outcome->began, outcome->booted),
                                 "start_ms", span(outcome->began, outcome->started), "command_ms",
                                 span(outcome->started, command_end), "total_ms",
                                 span(outcome->began, outcome->ended));
-    json_t *result = json_pack("{si ss si so s[]}", "schema", JSON_SCHEMA, "outcome",
-                               names[outcome->kind], "exit_code", outcome_exit_status(outcome),
-                               "timings", timings, "denials");
+    json_t *result =
+        json_pack("{si ss si so s[]}", "schema", JSON_SCHEMA, "outcome", names[outcome->kind],
+                  "exit_code", outcome_exit_status(outcome), "timings", timings, "denials");
     if (outcome->kind == OUTCOME_SIGNALLED)
         json_object_set_new(result, "signal", json_integer(outcome->code));
     if (outcome->kind == OUTCOME_ERROR)

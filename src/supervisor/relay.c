@@ -8,7 +8,9 @@
 #include "base/io.h"
 #include "supervisor/terminal_filter.h"
 
-enum { BLOCK_SIZE = 64 * KIB };
+enum {
+    BLOCK_SIZE = 64 * KIB
+};
 
 /* Whoever shares the descriptor may have made it non-blocking. */
 static bool wait_if_busy(int fd, short event)

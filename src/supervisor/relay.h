@@ -1,5 +1,6 @@
 /* Copies between a pipe and one of our standard descriptors, in a thread. Those are shared with
- * other processes, so they cannot be made non-blocking, and a stalled one must not stop the loop. */
+ * other processes, so they cannot be made non-blocking, and a stalled one must not stop the loop.
+ */
 #pragma once
 
 #include "base/error.h"

@@ -64,7 +64,8 @@ static void boot_deadline_passed(struct timer *timer)
     struct error error;
     char line[300];
     error_set(&error, "the guest did not boot within %d s; its console's last line: %s",
-              BOOT_PATIENCE_MS / 1000, tail_line(&sandbox->vmm.console.tail, "", line, sizeof line));
+              BOOT_PATIENCE_MS / 1000,
+              tail_line(&sandbox->vmm.console.tail, "", line, sizeof line));
     conclude_with_error(sandbox, &error);
 }
 
@@ -99,7 +100,8 @@ static bool start_copiers(struct sandbox *sandbox, struct error *error)
         return fail_errno(error, "cannot make a pipe");
     if (plan->job.has_workspace &&
         ((packer_errors = helper_prepare(&sandbox->packer, &sandbox->loop, error)) < 0 ||
-         !workspace_start_packing(&plan->workspace, out, packer_errors, &sandbox->packer.child, error) ||
+         !workspace_start_packing(&plan->workspace, out, packer_errors, &sandbox->packer.child,
+                                  error) ||
          !helper_watch(&sandbox->packer, error)))
         return false;
     return plan->job.results.count == 0 ||
@@ -122,7 +124,8 @@ static bool start_machine(struct sandbox *sandbox, int image, struct error *erro
         return fail_errno(error, "cannot make a socket pair");
     if (!vmm_start(&sandbox->vmm, &sandbox->loop, &plan->machine,
                    (struct vmm_fds){image, scratch, vmms_channel, vmms_link}, error) ||
-        !network_start(&sandbox->network, &sandbox->loop, config, &plan->policy, &sandbox->log, error))
+        !network_start(&sandbox->network, &sandbox->loop, config, &plan->policy, &sandbox->log,
+                       error))
         return false;
     network_attach(&sandbox->network, take_fd(&link));
     guest_open(&sandbox->guest, &sandbox->loop, take_fd(&channel));
@@ -191,7 +194,8 @@ static bool follow_guest(struct sandbox *sandbox, struct error *error)
 
 static bool check_parts(struct sandbox *sandbox, struct error *error)
 {
-    /* When the packer fails the guest only sees its stream end, so the packer's reason comes first. */
+    /* When the packer fails the guest only sees its stream end, so the packer's reason comes first.
+     */
     if (sandbox->guest.failed && sandbox->guest.channel.streams[STREAM_WORKSPACE].ended)
         helper_stop(&sandbox->packer, BOOT_PATIENCE_MS);
     if (helper_failed(&sandbox->packer))
@@ -293,11 +297,11 @@ static void report(struct sandbox *sandbox)
             format_size(sandbox->plan->machine.memory).text);
     if (sandbox->log.fd < 0)
         return;
-    outcome->details = json_pack("{ss ss so sI so}", "sandbox", sandbox->log.id, "accel",
-                                 sandbox->plan->machine.accelerator == ACCEL_KVM ? "kvm" : "tcg",
-                                 "denials", denials_report(denials), "denials_unlisted",
-                                 (json_int_t)denials->unlisted, "network",
-                                 counters_json(&sandbox->network.counters));
+    outcome->details =
+        json_pack("{ss ss so sI so}", "sandbox", sandbox->log.id, "accel",
+                  sandbox->plan->machine.accelerator == ACCEL_KVM ? "kvm" : "tcg", "denials",
+                  denials_report(denials), "denials_unlisted", (json_int_t)denials->unlisted,
+                  "network", counters_json(&sandbox->network.counters));
     event_log_write(&sandbox->log, "end", outcome_json(outcome));
 }
 

@@ -27,7 +27,8 @@ static bool is_stale_socket(const struct sockaddr_un *address)
     struct stat status;
     AUTO_CLOSE int fd = socket(AF_UNIX, SOCK_STREAM | SOCK_NONBLOCK | SOCK_CLOEXEC, 0);
     return lstat(address->sun_path, &status) == 0 && S_ISSOCK(status.st_mode) &&
-           connect(fd, (const struct sockaddr *)address, sizeof *address) < 0 && errno == ECONNREFUSED;
+           connect(fd, (const struct sockaddr *)address, sizeof *address) < 0 &&
+           errno == ECONNREFUSED;
 }
 
 static bool listen_at(const char *path, int *listener, struct error *error)
@@ -102,8 +103,9 @@ bool serve_run(const struct serve_plan *plan, struct error *error)
     network_stop(&server->network);
     if (server->log.fd >= 0)
         event_log_write(&server->log, "end",
-                        json_pack("{so so}", "denials", denials_report(&server->network.dialer.denials),
-                                  "network", counters_json(&server->network.counters)));
+                        json_pack("{so so}", "denials",
+                                  denials_report(&server->network.dialer.denials), "network",
+                                  counters_json(&server->network.counters)));
     stdio_await_messages(-1, 500);
     network_free(&server->network);
     event_log_close(&server->log);

@@ -14,7 +14,8 @@ bool start_event_write(struct event_log *log, const struct policy *policy, json_
 {
     json_t *allow = json_array(), *deny = json_array();
     for (size_t i = 0; i < policy->count; i++)
-        json_array_append_new(policy->rules[i].deny ? deny : allow, json_text(policy->rules[i].text));
+        json_array_append_new(policy->rules[i].deny ? deny : allow,
+                              json_text(policy->rules[i].text));
     json_object_update_new(fields, json_pack("{ss so so so}", "version", BULKHEAD_VERSION, "jail",
                                              jail_layers_json(), "allow", allow, "deny", deny));
     if (!event_log_open(log, error)) {

@@ -5,6 +5,6 @@
 #include "policy/policy.h"
 
 /* Opens the log, and takes over `fields`. */
-MUST_CHECK bool start_event_write(struct event_log *log, const struct policy *policy, json_t *fields,
-                                  struct error *error);
+MUST_CHECK bool start_event_write(struct event_log *log, const struct policy *policy,
+                                  json_t *fields, struct error *error);
 json_t *jail_layers_json(void);

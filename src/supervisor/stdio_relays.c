@@ -41,17 +41,19 @@ static bool attach(struct channel *channel, enum stream_id id, enum stream_role 
 
 bool stdio_attach(struct channel *channel, bool with_stdin, struct error *error)
 {
-    return (!with_stdin ||
-            attach(channel, STREAM_STDIN, STREAM_SENDS, relay_input(&input, STDIN_FILENO, error))) &&
-           attach(channel, STREAM_STDOUT, STREAM_RECEIVES, relay_output(&output, STDOUT_FILENO, error)) &&
-           (stdio_is_merged() ||
-            attach(channel, STREAM_STDERR, STREAM_RECEIVES, relay_output(&errors, STDERR_FILENO, error)));
+    return (!with_stdin || attach(channel, STREAM_STDIN, STREAM_SENDS,
+                                  relay_input(&input, STDIN_FILENO, error))) &&
+           attach(channel, STREAM_STDOUT, STREAM_RECEIVES,
+                  relay_output(&output, STDOUT_FILENO, error)) &&
+           (stdio_is_merged() || attach(channel, STREAM_STDERR, STREAM_RECEIVES,
+                                        relay_output(&errors, STDERR_FILENO, error)));
 }
 
 static bool await(const struct relay *relay, int interrupt_fd, int patience_ms)
 {
     struct pollfd either[] = {{relay->done, POLLIN, 0}, {interrupt_fd, POLLIN, 0}};
-    return relay->done < 0 || (poll(either, COUNT_OF(either), patience_ms) > 0 && either[0].revents);
+    return relay->done < 0 ||
+           (poll(either, COUNT_OF(either), patience_ms) > 0 && either[0].revents);
 }
 
 bool stdio_await_output(int interrupt_fd, int patience_ms)

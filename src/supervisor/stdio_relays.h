@@ -1,8 +1,8 @@
 /* The supervisor's standard descriptors, while a guest uses them. */
 #pragma once
 
-#include "wire/channel.h"
 #include "base/error.h"
+#include "wire/channel.h"
 
 /* Whether standard output and standard error are one file, in which order matters. */
 bool stdio_is_merged(void);

@@ -3,7 +3,10 @@
 #include "base/bytes.h"
 #include "base/text.h"
 
-enum { ESCAPE = 0x1b, BELL = 0x07 };
+enum {
+    ESCAPE = 0x1b,
+    BELL = 0x07
+};
 
 static bool is_one_of(uint8_t byte, const char *set)
 {

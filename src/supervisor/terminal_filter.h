@@ -4,10 +4,18 @@
 
 #include "base/base.h"
 
-enum { TERMINAL_HELD_MAX = 64 };
+enum {
+    TERMINAL_HELD_MAX = 64
+};
 
 struct terminal_filter {
-    enum { IN_TEXT, IN_CHARACTER, IN_ESCAPE, IN_CONTROL, IN_STRING } state;
+    enum {
+        IN_TEXT,
+        IN_CHARACTER,
+        IN_ESCAPE,
+        IN_CONTROL,
+        IN_STRING
+    } state;
     uint8_t held[TERMINAL_HELD_MAX]; /* a sequence that is not complete yet */
     size_t held_length;
 };

@@ -7,7 +7,14 @@
 
 const struct tool tool_qemu = {"qemu-system-x86_64", "qemu-system-x86"};
 
-enum { IMAGE_FD = 3, SCRATCH_FD, CHANNEL_FD, CONSOLE_FD, MONITOR_FD, FD_COUNT };
+enum {
+    IMAGE_FD = 3,
+    SCRATCH_FD,
+    CHANNEL_FD,
+    CONSOLE_FD,
+    MONITOR_FD,
+    FD_COUNT
+};
 
 #define OPTION(argv, name, ...) (strings_add(argv, name), strings_add_format(argv, __VA_ARGS__))
 
@@ -25,7 +32,8 @@ static void add_machine(struct strings *argv, const struct machine *machine)
     OPTION(argv, "-object", "memory-backend-memfd,id=ram,share=on,size=%juM",
            (uintmax_t)(machine->memory / MIB));
     OPTION(argv, "-display", "none");
-    OPTION(argv, "-sandbox", "on,obsolete=deny,elevateprivileges=deny,spawn=deny,resourcecontrol=deny");
+    OPTION(argv, "-sandbox",
+           "on,obsolete=deny,elevateprivileges=deny,spawn=deny,resourcecontrol=deny");
     strings_add(argv, "-nodefaults");
     strings_add(argv, "-no-user-config");
     strings_add(argv, "-no-reboot");
@@ -46,8 +54,10 @@ static void add_disk(struct strings *argv, const char *id, int fd, const char *m
 {
     OPTION(argv, "-add-fd", "fd=%d,set=%d", fd, fd);
     /* The VM pauses on a host error, which the guest's command would take for its own failure. */
-    OPTION(argv, "-drive", "id=%s,if=none,format=raw,file=/dev/fdset/%d,file.locking=off,"
-                           "auto-read-only=off,rerror=stop,%s", id, fd, mode);
+    OPTION(argv, "-drive",
+           "id=%s,if=none,format=raw,file=/dev/fdset/%d,file.locking=off,"
+           "auto-read-only=off,rerror=stop,%s",
+           id, fd, mode);
     OPTION(argv, "-device", "virtio-blk-device,drive=%s", id);
 }
 
@@ -63,9 +73,11 @@ static void add_devices(struct strings *argv)
     OPTION(argv, "-chardev", "socket,id=gate,path=/gate");
     OPTION(argv, "-netdev", "vhost-user,id=network,chardev=gate");
     /* Without a control queue the guest cannot change offloads behind the gate's back. */
-    OPTION(argv, "-device", "virtio-net-device,netdev=network,ctrl_vq=off,ctrl_rx=off,ctrl_vlan=off,"
-                            "ctrl_rx_extra=off,ctrl_mac_addr=off,ctrl_guest_offloads=off,"
-                            "guest_announce=off,rx_queue_size=1024,host_mtu=%d", MTU_DEFAULT);
+    OPTION(argv, "-device",
+           "virtio-net-device,netdev=network,ctrl_vq=off,ctrl_rx=off,ctrl_vlan=off,"
+           "ctrl_rx_extra=off,ctrl_mac_addr=off,ctrl_guest_offloads=off,"
+           "guest_announce=off,rx_queue_size=1024,host_mtu=%d",
+           MTU_DEFAULT);
     OPTION(argv, "-chardev", "socket,id=console,fd=%d", CONSOLE_FD);
     OPTION(argv, "-serial", "chardev:console");
     OPTION(argv, "-chardev", "socket,id=monitor,fd=%d", MONITOR_FD);
@@ -98,8 +110,8 @@ static bool listen_to(struct listener *listener, struct loop *loop, int *other_e
     return true;
 }
 
-bool vmm_start(struct vmm *vmm, struct loop *loop, const struct machine *machine, struct vmm_fds fds,
-               struct error *error)
+bool vmm_start(struct vmm *vmm, struct loop *loop, const struct machine *machine,
+               struct vmm_fds fds, struct error *error)
 {
     static const char want_events[] = "{\"execute\":\"qmp_capabilities\"}\n";
     AUTO_LAUNCH struct launch launch = {0};
@@ -109,7 +121,8 @@ bool vmm_start(struct vmm *vmm, struct loop *loop, const struct machine *machine
     if (!listen_to(&vmm->console, loop, &console) || !listen_to(&vmm->monitor, loop, &monitor) ||
         !write_all(vmm->monitor.watch.fd, want_events, strlen(want_events)))
         return fail_errno(error, "cannot make a socket pair");
-    const int given[FD_COUNT] = {fds.network, -1, errors, fds.image, fds.scratch, fds.channel, console, monitor};
+    const int given[FD_COUNT] = {fds.network, -1,          errors,  fds.image,
+                                 fds.scratch, fds.channel, console, monitor};
     return child_spawn(launch_ready(&launch, given, FD_COUNT), &vmm->qemu.child, error) &&
            helper_watch(&vmm->qemu, error);
 }
@@ -128,8 +141,9 @@ bool vmm_check(struct vmm *vmm, struct error *error)
 {
     char line[300];
     if (has_said(&vmm->monitor, "\"nospace\": true"))
-        return fail(error, "the host's disk is full; free some space in Bulkhead's cache directory, "
-                           "or move it with BULKHEAD_HOME");
+        return fail(error,
+                    "the host's disk is full; free some space in Bulkhead's cache directory, "
+                    "or move it with BULKHEAD_HOME");
     if (has_said(&vmm->monitor, "\"STOP\"") && !has_said(&vmm->monitor, "\"SHUTDOWN\""))
         return fail(error, "QEMU paused the VM: %s",
                     has_said(&vmm->monitor, "BLOCK_IO_ERROR") ? "the host's disk gave an error"

@@ -81,7 +81,8 @@ static bool clean_entry_path(const char *path, char out[PATH_MAX], struct error 
 {
     if (!path)
         return fail(error, "an entry has no usable name");
-    return path_clean(path, out) || fail(error, "the path %s leaves the root, or is too long", path);
+    return path_clean(path, out) ||
+           fail(error, "the path %s leaves the root, or is too long", path);
 }
 
 static bool copy_entry(struct archive *in, struct archive_entry *entry, struct archive *out,

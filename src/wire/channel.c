@@ -20,7 +20,8 @@ static void close_channel(struct channel *channel, bool violated)
 static void update_watches(struct channel *channel)
 {
     if (!channel->closed)
-        watch_set(channel->loop, &channel->watch, EPOLLIN | (channel->outbox.length ? EPOLLOUT : 0));
+        watch_set(channel->loop, &channel->watch,
+                  EPOLLIN | (channel->outbox.length ? EPOLLOUT : 0));
     bool has_room = !channel->closed && channel->outbox.length < OUTBOX_PAUSE;
     for (size_t i = 0; i < STREAM_COUNT; i++) {
         struct stream *stream = &channel->streams[i];
@@ -68,7 +69,8 @@ static void queue_frame(struct channel *channel, enum channel_frame type, size_t
 static void queue_for(struct stream *stream, enum channel_frame type, const void *payload,
                       size_t length)
 {
-    queue_frame(stream->channel, type, (size_t)(stream - stream->channel->streams), payload, length);
+    queue_frame(stream->channel, type, (size_t)(stream - stream->channel->streams), payload,
+                length);
 }
 
 static void end_sending(struct stream *stream)
@@ -95,7 +97,8 @@ static void deliver_pending(struct stream *stream)
 {
     size_t before = stream->pending.length;
     if (stream->watch.fd >= 0 && !drain(stream->watch.fd, &stream->pending)) {
-        /* The sender closes its own pipe in turn, so its writer gets SIGPIPE as a local one would. */
+        /* The sender closes its own pipe in turn, so its writer gets SIGPIPE as a local one would.
+         */
         queue_for(stream, FRAME_REFUSE, NULL, 0);
         watch_close(stream->channel->loop, &stream->watch);
     }
@@ -155,7 +158,8 @@ static bool take_frame(struct channel *channel, uint8_t type, uint8_t id, struct
         return true;
     }
     uint32_t amount = take_le32(payload);
-    if (type != FRAME_CREDIT || !reader_finished(payload) || amount > STREAM_WINDOW - stream->credit)
+    if (type != FRAME_CREDIT || !reader_finished(payload) ||
+        amount > STREAM_WINDOW - stream->credit)
         return false;
     stream->credit += amount;
     return true;
@@ -181,7 +185,9 @@ static void take_frames(struct channel *channel)
 static void channel_ready(struct watch *watch, uint32_t events)
 {
     /* A virtio port gives one page a read. */
-    enum { READS_PER_TURN = 16 };
+    enum {
+        READS_PER_TURN = 16
+    };
     struct channel *channel = CONTAINER_OF(watch, struct channel, watch);
     bool gone = false;
     for (int i = 0; events & ~(uint32_t)EPOLLOUT && i < READS_PER_TURN; i++) {

@@ -21,9 +21,19 @@ enum {
     STREAM_WINDOW = 256 * KIB,
 };
 
-enum channel_frame { FRAME_MESSAGE, FRAME_DATA, FRAME_END, FRAME_CREDIT, FRAME_REFUSE };
+enum channel_frame {
+    FRAME_MESSAGE,
+    FRAME_DATA,
+    FRAME_END,
+    FRAME_CREDIT,
+    FRAME_REFUSE
+};
 
-enum stream_role { STREAM_UNUSED, STREAM_SENDS, STREAM_RECEIVES };
+enum stream_role {
+    STREAM_UNUSED,
+    STREAM_SENDS,
+    STREAM_RECEIVES
+};
 
 struct stream {
     struct channel *channel;

@@ -9,8 +9,8 @@ struct codec {
     struct writer *out;
 };
 
-#define codec_number(codec, field) \
-    ((codec)->in ? (void)(*(field) = (__typeof__(*(field)))take_little_endian((codec)->in, \
+#define codec_number(codec, field)                                                              \
+    ((codec)->in ? (void)(*(field) = (__typeof__(*(field)))take_little_endian((codec)->in,      \
                                                                               sizeof *(field))) \
                  : put_little_endian((codec)->out, (uint64_t) * (field), sizeof *(field)))
 

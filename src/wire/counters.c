@@ -19,7 +19,8 @@ const struct counter_info counter_info[COUNTER_COUNT] = {
     [MEM_SHRINK] = {"mem-shrink", "the link ended: guest memory shrank while in use", true},
     [LINK_MESSAGE] = {"link-message", "the link ended: the VMM sent an invalid message", true},
     [LINK_LEGACY] = {"link-legacy",
-                     "the guest's driver is legacy virtio; make the device modern (virtio 1)", true},
+                     "the guest's driver is legacy virtio; make the device modern (virtio 1)",
+                     true},
 
     [POLICY_MAC] = {"policy-mac", "a frame was not addressed to the gateway", false},
     [POLICY_SOURCE] = {"policy-source", "a packet was not from the guest's address", false},

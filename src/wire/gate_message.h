@@ -32,8 +32,16 @@ enum gate_message_type {
     GATE_MESSAGE_TYPES
 };
 
-enum answer { ANSWER_YES, ANSWER_DENIED, ANSWER_FAILED, ANSWER_COUNT };
-enum link_kind { LINK_VHOST_USER, LINK_KINDS };
+enum answer {
+    ANSWER_YES,
+    ANSWER_DENIED,
+    ANSWER_FAILED,
+    ANSWER_COUNT
+};
+enum link_kind {
+    LINK_VHOST_USER,
+    LINK_KINDS
+};
 
 struct gate_config {
     uint8_t link; /* enum link_kind */
@@ -67,7 +75,12 @@ static inline uint32_t flow_slot(uint32_t id)
 size_t gate_message_encode(const struct gate_message *message, uint8_t out[GATE_MESSAGE_MAX]);
 MUST_CHECK bool gate_message_decode(const uint8_t *bytes, size_t length, struct gate_message *out);
 
-enum arrival { ARRIVED, NOTHING_YET, PEER_GONE, MALFORMED };
+enum arrival {
+    ARRIVED,
+    NOTHING_YET,
+    PEER_GONE,
+    MALFORMED
+};
 
 /* Does not block. `*fd` is the descriptor that came along, or -1; if `fd` is NULL none may. */
 enum arrival gate_message_receive(int socket, struct gate_message *out, int *fd);

@@ -5,14 +5,14 @@
 #include "wire/channel.h"
 
 enum {
-    GUEST_MESSAGE_MAX = 1024,    /* from the guest */
-    JOB_MESSAGE_MAX = 8 * MIB,   /* more than Linux lets a command line and environment be */
+    GUEST_MESSAGE_MAX = 1024,  /* from the guest */
+    JOB_MESSAGE_MAX = 8 * MIB, /* more than Linux lets a command line and environment be */
     SEED_SIZE = 64,
 };
 
 enum guest_message_type {
     GUEST_HELLO,
-    GUEST_JOB,    /* to the guest */
+    GUEST_JOB, /* to the guest */
     GUEST_STARTED,
     GUEST_SIGNAL, /* to the guest */
     GUEST_EXITED,
@@ -25,7 +25,8 @@ struct job {
     struct strings argv, env;
     struct strings results; /* paths beneath /workspace */
     bool has_workspace, has_stdin;
-    bool merge_output; /* standard error goes the same way as standard output, keeping their order */
+    bool
+        merge_output; /* standard error goes the same way as standard output, keeping their order */
     uint64_t unix_time_ns;
     uint8_t seed[SEED_SIZE];
 };

@@ -2,7 +2,9 @@
 
 #include "base/text.h"
 
-enum { LABEL_MAX = 63 };
+enum {
+    LABEL_MAX = 63
+};
 
 static bool is_number(const char *label)
 {

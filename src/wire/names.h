@@ -3,7 +3,9 @@
 
 #include "base/base.h"
 
-enum { NAME_SIZE = 254 }; /* RFC 1035's 253 characters, and a terminator */
+enum {
+    NAME_SIZE = 254
+}; /* RFC 1035's 253 characters, and a terminator */
 
 /* Lower case, without a trailing dot. False unless every label is 1 to 63 letters, digits, - or _,
  * and the last is no number, which a resolver would read as an address. */

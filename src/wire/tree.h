@@ -11,7 +11,12 @@
 #include "base/buffer.h"
 #include "base/error.h"
 
-enum tree_kind { TREE_LEAVE, TREE_DIRECTORY, TREE_FILE, TREE_LINK };
+enum tree_kind {
+    TREE_LEAVE,
+    TREE_DIRECTORY,
+    TREE_FILE,
+    TREE_LINK
+};
 
 enum {
     TREE_ENTRY_SIZE = 15, /* after the kind, before the name */
@@ -28,7 +33,12 @@ struct tree_entry {
     struct stat status;
 };
 
-enum tree_choice { TREE_KEEP, TREE_SKIP, TREE_REPLACE, TREE_FAIL };
+enum tree_choice {
+    TREE_KEEP,
+    TREE_SKIP,
+    TREE_REPLACE,
+    TREE_FAIL
+};
 
 /* For TREE_REPLACE it gives a file's contents, and for TREE_FAIL an error. */
 typedef enum tree_choice tree_filter(void *context, const struct tree_entry *entry,

@@ -25,13 +25,14 @@ struct entry {
 static bool pull(struct unpacker *unpacker, size_t length, struct reader *out)
 {
     if (unpacker->end - unpacker->start < length) {
-        memmove(unpacker->bytes, unpacker->bytes + unpacker->start, unpacker->end - unpacker->start);
+        memmove(unpacker->bytes, unpacker->bytes + unpacker->start,
+                unpacker->end - unpacker->start);
         unpacker->end -= unpacker->start;
         unpacker->start = 0;
     }
     while (unpacker->end - unpacker->start < length) {
-        ssize_t count =
-            read(unpacker->in, unpacker->bytes + unpacker->end, sizeof unpacker->bytes - unpacker->end);
+        ssize_t count = read(unpacker->in, unpacker->bytes + unpacker->end,
+                             sizeof unpacker->bytes - unpacker->end);
         if (count <= 0)
             return fail(unpacker->error, "the stream of files ends too early");
         unpacker->end += (size_t)count;
@@ -140,11 +141,12 @@ static bool unpack_children(struct unpacker *unpacker, int parent, size_t depth)
         uint8_t kind = take_u8(&in);
         if (kind == TREE_LEAVE)
             return true;
-        bool unpacked = pull_entry(unpacker, &entry) &&
-                        (kind == TREE_FILE        ? unpack_file(unpacker, parent, &entry)
-                         : kind == TREE_LINK      ? unpack_link(unpacker, parent, &entry)
-                         : kind == TREE_DIRECTORY ? unpack_directory(unpacker, parent, &entry, depth)
-                                                  : malformed(unpacker));
+        bool unpacked =
+            pull_entry(unpacker, &entry) &&
+            (kind == TREE_FILE        ? unpack_file(unpacker, parent, &entry)
+             : kind == TREE_LINK      ? unpack_link(unpacker, parent, &entry)
+             : kind == TREE_DIRECTORY ? unpack_directory(unpacker, parent, &entry, depth)
+                                      : malformed(unpacker));
         if (!unpacked)
             return false;
     }

@@ -69,15 +69,16 @@ static bool add_ignored(struct packing *packing, const char *absolute, const cha
 /* A repository's own directory: .git, one of its submodules', or a worktree's. */
 static bool lies_in_git_directory(const struct tree_entry *entry)
 {
-    const char *inside = text_starts_with(entry->path, ".git/") ? entry->path
-                                                                : strstr(entry->path, "/.git/");
+    const char *inside =
+        text_starts_with(entry->path, ".git/") ? entry->path : strstr(entry->path, "/.git/");
     if (!inside)
         return false;
     const char *rest = strstr(inside, ".git/") + strlen(".git/");
     bool nested = text_starts_with(rest, "modules/") || text_starts_with(rest, "worktrees/");
     return rest == entry->name || text_equal(rest, entry->name) ||
            (nested && has_entry(entry->parent, ".", "HEAD") &&
-            (has_entry(entry->parent, ".", "objects") || has_entry(entry->parent, ".", "commondir")));
+            (has_entry(entry->parent, ".", "objects") ||
+             has_entry(entry->parent, ".", "commondir")));
 }
 
 static enum tree_choice choose_in_git_directory(const struct tree_entry *entry,
@@ -123,8 +124,8 @@ static int pack(const void *workspace)
     struct error error;
     signal(SIGPIPE, SIG_IGN);
     if (add_ignored(&packing, packing.workspace->path, "", &error) &&
-        (tree_pack(open_directory(AT_FDCWD, packing.workspace->path), STDOUT_FILENO, choose, &packing,
-                   &error) ||
+        (tree_pack(open_directory(AT_FDCWD, packing.workspace->path), STDOUT_FILENO, choose,
+                   &packing, &error) ||
          errno == EPIPE)) /* the guest has stopped reading, and says why */
         return 0;
     say("%s", error.text);

@@ -4,19 +4,35 @@
 #include "workspace/git.h"
 
 static const char *const needed_entries[] = {
-    "HEAD",       "ORIG_HEAD", "MERGE_*", "CHERRY_PICK_HEAD", "REVERT_HEAD", "REBASE_HEAD",
-    "rebase-*",   "sequencer", "index",   "sharedindex.*",    "objects",     "refs",
-    "packed-refs", "reftable", "info",    "shallow",          "modules",     "lfs",
+    "HEAD",        "ORIG_HEAD", "MERGE_*", "CHERRY_PICK_HEAD", "REVERT_HEAD", "REBASE_HEAD",
+    "rebase-*",    "sequencer", "index",   "sharedindex.*",    "objects",     "refs",
+    "packed-refs", "reftable",  "info",    "shallow",          "modules",     "lfs",
     "description",
 };
 
 /* As git lists them: section and key in lower case. */
 static const char *const harmless_keys[] = {
-    "core.repositoryformatversion", "core.filemode", "core.bare", "core.logallrefupdates",
-    "core.worktree", "core.autocrlf", "core.eol", "core.sparsecheckout*", "index.sparse",
-    "extensions.*", "remote.*.url", "remote.*.fetch", "remote.*.promisor",
-    "remote.*.partialclonefilter", "branch.*.remote", "branch.*.merge", "submodule.*.url",
-    "submodule.*.active", "submodule.active", "user.name", "user.email",
+    "core.repositoryformatversion",
+    "core.filemode",
+    "core.bare",
+    "core.logallrefupdates",
+    "core.worktree",
+    "core.autocrlf",
+    "core.eol",
+    "core.sparsecheckout*",
+    "index.sparse",
+    "extensions.*",
+    "remote.*.url",
+    "remote.*.fetch",
+    "remote.*.promisor",
+    "remote.*.partialclonefilter",
+    "branch.*.remote",
+    "branch.*.merge",
+    "submodule.*.url",
+    "submodule.*.active",
+    "submodule.active",
+    "user.name",
+    "user.email",
 };
 
 static bool matches_any(const char *text, const char *const *patterns, size_t count)
@@ -48,7 +64,8 @@ static void append_quoted(struct buffer *out, const char *text)
     append_text(out, "\"");
 }
 
-/* A token can stand as the user, as the password or in the query. Over SSH the user is no secret. */
+/* A token can stand as the user, as the password or in the query. Over SSH the user is no secret.
+ */
 static void strip_credentials(char *url)
 {
     char *authority = strstr(url, "://");

@@ -63,7 +63,8 @@ static bool use_empty_repository(const char *directory, struct repository *repos
 /* The user's own configuration is trusted, and is read away from any workspace. */
 static bool find_global_ignores(char out[PATH_MAX])
 {
-    static const char *const query[] = {"config", "--global", "--includes", "--path", "core.excludesFile", NULL};
+    static const char *const query[] = {"config", "--global",          "--includes",
+                                        "--path", "core.excludesFile", NULL};
     const char *xdg = getenv("XDG_CONFIG_HOME"), *home = getenv("HOME");
     AUTO_BUFFER struct buffer answer = {0};
     char path[PATH_MAX];
@@ -81,8 +82,9 @@ static bool find_global_ignores(char out[PATH_MAX])
 static bool ask_git(const char *directory, const struct repository *repository,
                     struct buffer *listing, struct error *error)
 {
-    static const char *const query[] = {"-c", "core.fsmonitor=false", "ls-files", "-z", "--others",
-                                        "--ignored", "--exclude-standard", "--directory"};
+    static const char *const query[] = {
+        "-c",        "core.fsmonitor=false", "ls-files",   "-z", "--others",
+        "--ignored", "--exclude-standard",   "--directory"};
     AUTO_LAUNCH struct launch launch = {0};
     char global[PATH_MAX];
     if (!launch_foreign(&launch, &tool_git, &jail_git, error))

@@ -10,7 +10,9 @@
 #include "wire/selection.h"
 #include "wire/tree.h"
 
-enum { DROPPED_LINKS_TOLD_MAX = 10 };
+enum {
+    DROPPED_LINKS_TOLD_MAX = 10
+};
 
 struct inspection {
     const struct strings *wanted;
@@ -23,10 +25,13 @@ bool results_want(struct results *results, const char *path, struct error *error
     char clean[PATH_MAX];
     const char *relative = path_within(path, "/workspace") ? path + strlen("/workspace") : path;
     if (!*path || (relative == path && *path == '/') || !path_clean(relative, clean))
-        return fail(error, "'%s' is not beneath /workspace; give a path such as build/report.xml", path);
+        return fail(error, "'%s' is not beneath /workspace; give a path such as build/report.xml",
+                    path);
     if (has_git_component(clean))
-        return fail(error, "'%s': nothing in .git comes back, since git would run what it names; "
-                           "make a bundle or a patch in the sandbox", path);
+        return fail(error,
+                    "'%s': nothing in .git comes back, since git would run what it names; "
+                    "make a bundle or a patch in the sandbox",
+                    path);
     strings_add(&results->wanted, clean);
     return true;
 }
@@ -102,7 +107,8 @@ static bool inspect(struct inspection *inspection, int directory, const char *pa
         }
         if (!keep && !remove_tree(directory, name))
             return fail_errno(inspection->error, "cannot leave out %s", child);
-        AUTO_CLOSE int inner = keep && S_ISDIR(status.st_mode) ? open_directory(directory, name) : -1;
+        AUTO_CLOSE int inner =
+            keep && S_ISDIR(status.st_mode) ? open_directory(directory, name) : -1;
         if (keep && S_ISDIR(status.st_mode) && !inspect(inspection, inner, child, depth + 1))
             return false;
     }
@@ -124,8 +130,10 @@ static bool merge(int from, int to, struct error *error)
             continue;
         }
         if (target >= 0)
-            return fail(error, "the file %s would replace a directory; remove that, or choose "
-                               "another --out-dir", name);
+            return fail(error,
+                        "the file %s would replace a directory; remove that, or choose "
+                        "another --out-dir",
+                        name);
         if (source >= 0)
             unlinkat(to, name, 0);
         if (renameat(from, name, to, name) < 0)

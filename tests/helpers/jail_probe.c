@@ -112,7 +112,10 @@ static void set_up(const char *directory)
 
 static const char *try(const struct probe *probe, const struct jail *jail)
 {
-    enum { REFUSED = 10, NOT_JAILED };
+    enum {
+        REFUSED = 10,
+        NOT_JAILED
+    };
     struct error error;
     int status;
     unlink(fresh);
@@ -130,8 +133,8 @@ static const char *try(const struct probe *probe, const struct jail *jail)
 
 int main(int argc, char **argv)
 {
-    static const struct jail_profile *const profiles[] = {&jail_gate,      &jail_vmm,     &jail_unpacker,
-                                                          &jail_converter, &jail_sqfstar, &jail_git};
+    static const struct jail_profile *const profiles[] = {
+        &jail_gate, &jail_vmm, &jail_unpacker, &jail_converter, &jail_sqfstar, &jail_git};
     INVARIANT(argc == 5);
     struct jail jail = {.layers = {argv[2][0] == '1', (int)strtol(argv[3], NULL, 10)},
                         .max_file_size = MIB};

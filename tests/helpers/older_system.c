@@ -11,10 +11,12 @@ static int take_away(scmp_filter_ctx filter, const char *feature)
     if (strcmp(feature, "namespaces") == 0)
         return seccomp_rule_add(filter, SCMP_ACT_ERRNO(EPERM), SCMP_SYS(unshare), 0);
     if (strcmp(feature, "landlock") == 0)
-        return seccomp_rule_add(filter, SCMP_ACT_ERRNO(ENOSYS), SCMP_SYS(landlock_create_ruleset), 0);
+        return seccomp_rule_add(filter, SCMP_ACT_ERRNO(ENOSYS), SCMP_SYS(landlock_create_ruleset),
+                                0);
     if (strcmp(feature, "peek-offset") == 0)
         return seccomp_rule_add(filter, SCMP_ACT_ERRNO(EOPNOTSUPP), SCMP_SYS(setsockopt), 2,
-                                SCMP_A1(SCMP_CMP_EQ, SOL_SOCKET), SCMP_A2(SCMP_CMP_EQ, SO_PEEK_OFF));
+                                SCMP_A1(SCMP_CMP_EQ, SOL_SOCKET),
+                                SCMP_A2(SCMP_CMP_EQ, SO_PEEK_OFF));
     return -EINVAL;
 }
 

@@ -81,7 +81,8 @@ TEST(output_beyond_the_window_is_not_buffered)
     size_t taken = 0;
     while (taken < 16 * MIB && accepts(FRAME_DATA, STREAM_STDOUT, chunk, sizeof chunk))
         taken += sizeof chunk;
-    assert_in_range(taken, STREAM_WINDOW, STREAM_WINDOW + (size_t)fcntl(stdout_reader, F_GETPIPE_SZ));
+    assert_in_range(taken, STREAM_WINDOW,
+                    STREAM_WINDOW + (size_t)fcntl(stdout_reader, F_GETPIPE_SZ));
 }
 
 #define WITH_GUEST(name) cmocka_unit_test_setup_teardown(name, set_up, tear_down)

@@ -24,7 +24,8 @@ TEST(fast_sums_equal_the_plain_one_at_every_alignment)
 {
     uint64_t seed = 1;
     for (uint32_t round = 0; round < 3000; round++) {
-        uint32_t offset = round % 33, length = round < 600 ? round : next_random(&seed) % BH_FRAME_MAX;
+        uint32_t offset = round % 33,
+                 length = round < 600 ? round : next_random(&seed) % BH_FRAME_MAX;
         /* Of the exact size, so that the sanitizer sees a read past the end. */
         AUTO_FREE uint8_t *bytes = allocate(offset + length + !length, 1);
         for (uint32_t i = 0; i < length; i++)

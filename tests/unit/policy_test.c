@@ -1,9 +1,12 @@
 /* Guards for metadata and private addresses are tested here, on the function, and never dialled. */
-#include "policy/policy.h"
 #include "base/text.h"
+#include "policy/policy.h"
 #include "unit.h"
 
-enum { TCP = IPPROTO_TCP, UDP = IPPROTO_UDP };
+enum {
+    TCP = IPPROTO_TCP,
+    UDP = IPPROTO_UDP
+};
 
 struct example {
     const char *rules; /* separated by spaces; ! marks a denial */
@@ -35,8 +38,8 @@ static void check(const struct example *example)
                                    example->protocol, example->port};
     enum decision decision = policy_judge(&policy, &to).decision;
     if (decision != example->expected)
-        fail_msg("'%s' gives %d for %s (%s)", example->rules, decision, destination_format(&to).text,
-                 example->address);
+        fail_msg("'%s' gives %d for %s (%s)", example->rules, decision,
+                 destination_format(&to).text, example->address);
     policy_free(&policy);
 }
 
@@ -79,11 +82,26 @@ TEST(rules_cover_what_they_say_and_no_more)
 
 TEST(a_name_that_resolves_to_a_local_address_is_refused)
 {
-    static const char *const local[] = {
-        "127.0.0.1", "0.0.0.0", "169.254.169.254", "10.1.2.3", "172.31.255.255", "192.168.0.1",
-        "100.100.100.200", "224.0.0.1", "255.255.255.255", "::", "::1", "fe80::1", "fd00:ec2::254",
-        "ff02::1", "::ffff:169.254.169.254", "64:ff9b::a9fe:a9fe", "2002:7f00:1::", "::10.0.0.1"};
-    static const char *const public[] = {"172.32.0.1", "100.128.0.1", "198.51.100.1", "2001:db8::1"};
+    static const char *const local[] = {"127.0.0.1",
+                                        "0.0.0.0",
+                                        "169.254.169.254",
+                                        "10.1.2.3",
+                                        "172.31.255.255",
+                                        "192.168.0.1",
+                                        "100.100.100.200",
+                                        "224.0.0.1",
+                                        "255.255.255.255",
+                                        "::",
+                                        "::1",
+                                        "fe80::1",
+                                        "fd00:ec2::254",
+                                        "ff02::1",
+                                        "::ffff:169.254.169.254",
+                                        "64:ff9b::a9fe:a9fe",
+                                        "2002:7f00:1::",
+                                        "::10.0.0.1"};
+    static const char *const public[] = {"172.32.0.1", "100.128.0.1", "198.51.100.1",
+                                         "2001:db8::1"};
     for (size_t i = 0; i < COUNT_OF(local); i++) {
         check(&(struct example){"example.com", "example.com", local[i], TCP, 80, DENIED_AS_LOCAL});
         check(&(struct example){"@public", NULL, local[i], TCP, 80, DENIED_AS_LOCAL});
@@ -104,10 +122,22 @@ TEST(a_name_is_looked_up_only_if_some_port_of_it_is_allowed)
 
 TEST(a_rule_with_no_sure_meaning_is_refused)
 {
-    static const char *const wrong[] = {
-        "", "*", "a*.example.com", "a.*.com", "example.com:", "example.com:0", "example.com:65536",
-        "example.com:9-8", "example..com", "192.0.2.0/33", "0x7f.1", "2130706433", "@nothing",
-        "example.com=nonsense", "exa mple.com", "ftp://example.com"};
+    static const char *const wrong[] = {"",
+                                        "*",
+                                        "a*.example.com",
+                                        "a.*.com",
+                                        "example.com:",
+                                        "example.com:0",
+                                        "example.com:65536",
+                                        "example.com:9-8",
+                                        "example..com",
+                                        "192.0.2.0/33",
+                                        "0x7f.1",
+                                        "2130706433",
+                                        "@nothing",
+                                        "example.com=nonsense",
+                                        "exa mple.com",
+                                        "ftp://example.com"};
     for (size_t i = 0; i < COUNT_OF(wrong); i++) {
         struct rule rule;
         struct error error;

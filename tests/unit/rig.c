@@ -30,8 +30,9 @@ static enum delivery send_record(struct link *link, const uint8_t *record, size_
     INVARIANT(bh_frame_check(&config, copy, length, &frame) == BH_ACCEPTED);
     if (frame.layout.protocol == PROTO_TCP) {
         rig->segments_seen++;
-        rig->last = segment_parse(&(struct packet){.bytes = frame.bytes + frame.layout.transport,
-                                                   .length = frame.layout.length - frame.layout.transport});
+        rig->last =
+            segment_parse(&(struct packet){.bytes = frame.bytes + frame.layout.transport,
+                                           .length = frame.layout.length - frame.layout.transport});
     }
     return DELIVERED;
 }
@@ -98,16 +99,20 @@ void rig_give_packet(struct rig *rig, uint32_t destination, uint8_t protocol,
     static uint8_t record[BH_RECORD_MAX];
     struct writer out = writer_of(record, sizeof record);
     uint32_t size = (uint32_t)MIN(length, REPLY_TRANSPORT_MAX);
-    uint32_t field = protocol == PROTO_TCP ? TCP_CHECKSUM : protocol == PROTO_UDP ? UDP_CHECKSUM : 2;
+    uint32_t field = protocol == PROTO_TCP   ? TCP_CHECKSUM
+                     : protocol == PROTO_UDP ? UDP_CHECKSUM
+                                             : 2;
     put_zeros(&out, BH_HEADER_SIZE);
     put_bytes(&out, gateway_mac, MAC_SIZE);
     put_bytes(&out, "\x02guest", MAC_SIZE);
     put_be16(&out, ETHER_IP4);
-    put_ip4_header(&out, &(struct reply){GUEST_ADDRESS, destination, protocol, size, 0, NULL}, 0, 0);
+    put_ip4_header(&out, &(struct reply){GUEST_ADDRESS, destination, protocol, size, 0, NULL}, 0,
+                   0);
     put_bytes(&out, transport, size);
     if (field + 2 <= size) {
-        store_be16(record + REPLY_TRANSPORT + field,
-                   protocol == PROTO_ICMP ? 0 : sum_addresses(GUEST_ADDRESS, destination, protocol, size));
+        store_be16(
+            record + REPLY_TRANSPORT + field,
+            protocol == PROTO_ICMP ? 0 : sum_addresses(GUEST_ADDRESS, destination, protocol, size));
         checksum_finish(record + REPLY_TRANSPORT, size, 0, field, protocol != PROTO_UDP);
     }
     rig_give_record(rig, record, out.used);
@@ -133,7 +138,8 @@ void rig_give_segment(struct rig *rig, const struct segment *segment)
 
 bool rig_hear(struct rig *rig, struct gate_message *message)
 {
-    for (enum arrival arrival; (arrival = gate_message_receive(rig->supervisor, message, NULL)) != NOTHING_YET;) {
+    for (enum arrival arrival;
+         (arrival = gate_message_receive(rig->supervisor, message, NULL)) != NOTHING_YET;) {
         INVARIANT(arrival == ARRIVED);
         if (message->type != GATE_COUNTERS)
             return true;
@@ -144,8 +150,8 @@ bool rig_hear(struct rig *rig, struct gate_message *message)
 int rig_connect(struct rig *rig, const struct gate_message *dial, bool with_peek_offset)
 {
     int near, far;
-    INVARIANT(make_socket_pair((dial->protocol == PROTO_TCP ? SOCK_STREAM : SOCK_DGRAM) | SOCK_NONBLOCK,
-                               &near, &far));
+    INVARIANT(make_socket_pair(
+        (dial->protocol == PROTO_TCP ? SOCK_STREAM : SOCK_DGRAM) | SOCK_NONBLOCK, &near, &far));
     if (with_peek_offset && dial->protocol == PROTO_TCP)
         setsockopt(near, SOL_SOCKET, SO_PEEK_OFF, &(int){0}, sizeof(int));
     const struct gate_message answer = {

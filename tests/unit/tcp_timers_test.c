@@ -5,7 +5,11 @@
 #include "rig.h"
 #include "unit.h"
 
-enum { SECOND = 1000, MINUTE = 60 * SECOND, STEP = 50 };
+enum {
+    SECOND = 1000,
+    MINUTE = 60 * SECOND,
+    STEP = 50
+};
 
 static const struct flow_key key = {IP4(192, 0, 2, 7), 80, 40000, PROTO_TCP};
 static struct rig *rig;
@@ -14,8 +18,11 @@ static uint32_t first; /* the number of the gate's first byte */
 
 static void guest_sends(uint8_t flags, uint32_t sequence, uint32_t acknowledged, uint16_t window)
 {
-    rig_give_segment(rig, &(struct segment){.key = key, .flags = flags, .sequence = sequence,
-                                            .acknowledged = first + acknowledged, .window = window});
+    rig_give_segment(rig, &(struct segment){.key = key,
+                                            .flags = flags,
+                                            .sequence = sequence,
+                                            .acknowledged = first + acknowledged,
+                                            .window = window});
 }
 
 static int dial(void **state __attribute__((unused)))

@@ -34,8 +34,12 @@ TEST(what_could_act_on_the_terminal_is_taken_out)
     check("a\033[6n\033[c\033[21t\033[>4;2m\033[?1049hb", "ab");
     check("a\033c\033(0\005\016b", "ab");
     check("a\033\033[6nb", "ab");
-    check("a\x9b" "6n", "a" REPLACED "6n");
-    check("a\xc2\x9b" "6n", "a" REPLACED "6n");
+    check("a\x9b"
+          "6n",
+          "a" REPLACED "6n");
+    check("a\xc2\x9b"
+          "6n",
+          "a" REPLACED "6n");
     check("a\xe2\033[6nb", "a" REPLACED "b");
 }
 

@@ -4,9 +4,9 @@
 #include <unistd.h>
 
 #include "base/bytes.h"
+#include "unit.h"
 #include "wire/tree.h"
 #include "workspace/results.h"
-#include "unit.h"
 
 static uint8_t bytes[64 * KIB];
 static struct writer stream;
@@ -111,8 +111,9 @@ TEST(only_what_was_asked_for_is_delivered)
     assert_true(results_deliver(&results, &error));
     results_free(&results);
     assert_true(exists("build/out/report") && exists("build/out/top"));
-    static const char *const absent[] = {"Makefile", "build/other", "build/out/.GIT", "build/out/above",
-                                         "build/out/by-a-detour", "build/out/hooks"};
+    static const char *const absent[] = {
+        "Makefile",        "build/other",           "build/out/.GIT",
+        "build/out/above", "build/out/by-a-detour", "build/out/hooks"};
     for (size_t i = 0; i < COUNT_OF(absent); i++)
         assert_false(exists(absent[i]));
 }

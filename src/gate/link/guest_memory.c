@@ -7,7 +7,9 @@
 #include <sys/syscall.h>
 #include <unistd.h>
 
-enum { LOG_PAGE_SIZE = 4096 };
+enum {
+    LOG_PAGE_SIZE = 4096
+};
 
 static struct guest_memory *guarded;
 

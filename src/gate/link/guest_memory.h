@@ -3,7 +3,9 @@
 
 #include "base/base.h"
 
-enum { REGIONS_MAX = 8 };
+enum {
+    REGIONS_MAX = 8
+};
 
 struct region {
     uint64_t guest_address, size, vmm_address, file_offset;

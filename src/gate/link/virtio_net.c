@@ -7,7 +7,9 @@
 #include "frame/headers.h"
 
 /* Enough for the largest frame in buffers of 256 bytes. */
-enum { MERGED_BUFFERS_MAX = 260 };
+enum {
+    MERGED_BUFFERS_MAX = 260
+};
 
 static struct virtio_net *net_of(struct link *link)
 {
@@ -71,7 +73,8 @@ static bool gather(struct virtio_net *net, struct ring *ring, uint16_t ahead, ui
     uint32_t before = net->buffers.descriptor_count;
     if (!queue_has(&ring->queue, ahead) || !queue_gather(&ring->queue, ahead, &net->buffers, head))
         return report_if_broken(net, ring);
-    net->link.gate->budget -= (int64_t)(net->buffers.descriptor_count - before) * COST_OF_DESCRIPTOR;
+    net->link.gate->budget -=
+        (int64_t)(net->buffers.descriptor_count - before) * COST_OF_DESCRIPTOR;
     return true;
 }
 
@@ -213,7 +216,8 @@ void virtio_net_reset(struct virtio_net *net)
 
 void virtio_net_init(struct virtio_net *net, struct gate *gate)
 {
-    net->link = (struct link){.gate = gate, .receive = receive, .send = send_record, .flush = flush};
+    net->link =
+        (struct link){.gate = gate, .receive = receive, .send = send_record, .flush = flush};
     clear_rings(net);
     memory_guard(&net->memory);
 }

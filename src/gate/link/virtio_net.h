@@ -4,7 +4,11 @@
 #include "gate/gate.h"
 #include "gate/link/virtqueue.h"
 
-enum { RING_TO_GUEST, RING_FROM_GUEST, RING_COUNT };
+enum {
+    RING_TO_GUEST,
+    RING_FROM_GUEST,
+    RING_COUNT
+};
 
 enum {
     FEATURE_MTU = 3,

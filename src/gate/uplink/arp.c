@@ -2,7 +2,11 @@
 
 #include "gate/uplink/reply.h"
 
-enum { ARP_REQUEST = 1, ARP_REPLY = 2, ARP_SIZE = 28 };
+enum {
+    ARP_REQUEST = 1,
+    ARP_REPLY = 2,
+    ARP_SIZE = 28
+};
 
 static const uint8_t ip4_over_ethernet[] = {0, 1, 8, 0, MAC_SIZE, 4};
 

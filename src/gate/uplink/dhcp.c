@@ -27,7 +27,14 @@ enum {
     OPTION_END = 255,
 };
 
-enum message_type { DISCOVER = 1, OFFER = 2, REQUEST = 3, ACK = 5, NAK = 6, INFORM = 8 };
+enum message_type {
+    DISCOVER = 1,
+    OFFER = 2,
+    REQUEST = 3,
+    ACK = 5,
+    NAK = 6,
+    INFORM = 8
+};
 
 struct request {
     uint32_t transaction;

@@ -18,7 +18,13 @@ enum {
     TTL_SECONDS = 60,
 };
 
-enum response_code { NO_ERROR, FORMAT_ERROR, SERVER_FAILURE, NO_SUCH_NAME, NOT_IMPLEMENTED };
+enum response_code {
+    NO_ERROR,
+    FORMAT_ERROR,
+    SERVER_FAILURE,
+    NO_SUCH_NAME,
+    NOT_IMPLEMENTED
+};
 
 bool dns_is_query(const struct packet *datagram)
 {

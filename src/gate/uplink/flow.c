@@ -7,7 +7,9 @@
 
 /* Deadlines move with every acknowledgement and rarely arrive, so they are not kept in order.
  * One timer looks at all of them, and no more often than this. */
-enum { SCAN_INTERVAL_MS = 20 };
+enum {
+    SCAN_INTERVAL_MS = 20
+};
 
 static struct flow **bucket_of(struct flows *flows, const struct flow_key *key)
 {

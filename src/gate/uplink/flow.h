@@ -1,4 +1,5 @@
-/* The table of flows. Each is one of the guest's connections, and one socket from the supervisor. */
+/* The table of flows. Each is one of the guest's connections, and one socket from the supervisor.
+ */
 #pragma once
 
 #include "base/siphash.h"

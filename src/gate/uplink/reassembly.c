@@ -4,7 +4,9 @@
 
 #include "gate/uplink/sockets.h"
 
-enum { PATIENCE_MS = 5000 };
+enum {
+    PATIENCE_MS = 5000
+};
 
 static struct partial_packet *find_or_begin(struct reassembly *reassembly, struct gate *gate,
                                             const struct packet *packet, uint16_t id,

@@ -6,7 +6,10 @@
 
 struct packet;
 
-enum { PARTIAL_PACKETS_MAX = 8, FRAGMENT_BLOCK = 8 };
+enum {
+    PARTIAL_PACKETS_MAX = 8,
+    FRAGMENT_BLOCK = 8
+};
 
 struct partial_packet {
     bool in_use;

@@ -2,7 +2,11 @@
 
 #include "frame/checksum.h"
 
-enum { FRAME_MIN = 60, HOP_LIMIT = 64, ICMP_CHECKSUM = 2 };
+enum {
+    FRAME_MIN = 60,
+    HOP_LIMIT = 64,
+    ICMP_CHECKSUM = 2
+};
 
 /* Locally administered; "BKHD" in the middle. */
 const uint8_t gateway_mac[MAC_SIZE] = {0x02, 0x42, 0x4b, 0x48, 0x44, 0x01};
@@ -65,7 +69,8 @@ static void send_fragments(struct sockets *sockets, const struct reply *whole)
         memset(sockets->scratch, 0, BH_HEADER_SIZE);
         memcpy(sockets->scratch + REPLY_TRANSPORT, sockets->out + REPLY_TRANSPORT + offset,
                piece.length);
-        send_packet(sockets, sockets->scratch, &piece, offset / 8 | (more ? IP4_MORE_FRAGMENTS : 0));
+        send_packet(sockets, sockets->scratch, &piece,
+                    offset / 8 | (more ? IP4_MORE_FRAGMENTS : 0));
     }
 }
 

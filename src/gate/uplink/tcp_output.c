@@ -267,7 +267,7 @@ static void socket_ready(struct flow *flow, uint32_t events)
 static void timed_out(struct flow *flow)
 {
     struct tcp_state *tcp = &flow->tcp;
-    unsigned most = tcp->socket_failed ? RETRIES_BEFORE_RESET
+    unsigned most = tcp->socket_failed  ? RETRIES_BEFORE_RESET
                     : awaits_guest(tcp) ? RETRIES_MAX
                                         : KEEP_ALIVES_MAX;
     if (gate_congested(flow->sockets->gate)) {

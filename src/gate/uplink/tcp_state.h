@@ -4,7 +4,11 @@
 
 #include "base/base.h"
 
-enum tcp_phase { TCP_DIALING, TCP_GREETING, TCP_OPEN };
+enum tcp_phase {
+    TCP_DIALING,
+    TCP_GREETING,
+    TCP_OPEN
+};
 
 struct tcp_state {
     enum tcp_phase phase;

@@ -6,7 +6,9 @@
 #include "gate/uplink/icmp.h"
 #include "gate/uplink/reply.h"
 
-enum { IDLE_MS = 120 * 1000 }; /* RFC 4787's floor for a NAT */
+enum {
+    IDLE_MS = 120 * 1000
+}; /* RFC 4787's floor for a NAT */
 
 static void send_to_host(struct flow *flow, const uint8_t *payload, size_t length)
 {

@@ -1,0 +1,19 @@
+"""Measures Bulkhead beside a peer in the same run: `./dev bench [NAME...]`."""
+import sys
+
+import world
+from bench import memory, start, throughput
+
+BENCHMARKS = {"start": start.run, "throughput": throughput.run, "memory": memory.run}
+
+
+def main(names: list[str]) -> int:
+    if not world.exists() or not set(names) <= set(BENCHMARKS):
+        print(f"usage: ./dev bench [{' | '.join(BENCHMARKS)}]..., where namespaces can be made")
+        return 2
+    met = [outcome for name in names or BENCHMARKS for outcome in BENCHMARKS[name]()]
+    print(f"{sum(met)} of {len(met)} targets met")
+    return not all(met)
+
+
+sys.exit(main(sys.argv[1:]))

@@ -1,0 +1,19 @@
+"""Medians with their spread, held against targets."""
+from statistics import median
+
+
+def spread(samples: list[float], unit: str) -> str:
+    return f"{median(samples):.3g} {unit} ({min(samples):.3g}-{max(samples):.3g})"
+
+
+def judge(title: str, value: float, unit: str, bound: str, target: float, detail: str = "") -> bool:
+    met = value >= target if bound == "at least" else value <= target
+    print(f"{title:<22} {value:.3g}{unit}, {bound} {target:g}{unit}: {'met' if met else 'MISSED'}"
+          f"{'; ' if detail else ''}{detail}", flush=True)
+    return met
+
+
+def compare(title: str, ours: list[float], peer: str, theirs: list[float], unit: str, bound: str,
+            target: float) -> bool:
+    return judge(title, median(ours) / median(theirs), "x", bound, target,
+                 f"Bulkhead {spread(ours, unit)}, {peer} {spread(theirs, unit)}, n={len(ours)}")
