@@ -100,7 +100,7 @@ def test_p6_results_never_pass_through_a_link_or_into_git(bulkhead, scratch):
 
 
 def test_results_larger_than_the_disk_are_refused_whole(bulkhead):
-    result = bulkhead.shell("echo > a; truncate -s 1T sparse", "--disk", "16M", "--out", ".")
+    result = bulkhead.shell("echo > a; truncate -s 1G sparse", "--disk", "16M", "--out", ".")
     assert_refused(result, "results", "16M")
     assert os.listdir(bulkhead.workspace) == []
 

@@ -113,7 +113,8 @@ def test_the_deadline_covers_the_boot(bulkhead):
 
 
 def test_running_out_of_memory_is_reported_as_such(bulkhead):
-    result = bulkhead.run("--memory", "160M", "--result", "result.json", "tail", "/dev/zero")
+    result = bulkhead.run("--memory", "160M", "--result", "result.json", "awk",
+                          'BEGIN { for (s = "x"; ; s = s s) kept[n++] = s }')
     assert_refused(result, "memory", "--memory", status=137)
     assert result_of(bulkhead)["outcome"] == "out-of-memory"
 

@@ -53,7 +53,8 @@ static bool load_modules(struct error *error)
 /* The port appears a moment after its driver, under a number that depends on the other devices. */
 static int open_port(struct error *error)
 {
-    for (int waited = 0; waited < DEVICE_WAIT_MS; waited++) {
+    bool has_devices = path_exists("/dev/vda");
+    for (int waited = 0; has_devices && waited < DEVICE_WAIT_MS; waited++) {
         for (int device = 0; device < 8; device++) {
             char path[32];
             text_format(path, sizeof path, "/dev/vport%dp1", device);
@@ -63,8 +64,8 @@ static int open_port(struct error *error)
         }
         usleep(1000);
     }
-    error_set(error, "the guest kernel found no virtio port; it needs ACPI, virtio_mmio and "
-                     "virtio_console");
+    error_set(error, "the guest kernel found no virtio devices; it needs ACPI, virtio_mmio, "
+                     "virtio_blk and virtio_console");
     return -1;
 }
 
