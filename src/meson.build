@@ -91,7 +91,7 @@ cli_sources = files(
 unpacker_sources = files(
   'unpacker/archive.c', 'unpacker/main.c')
 init_sources = files(
-  'init/main.c', 'init/network.c', 'init/system.c', 'init/tasks.c',
+  'init/main.c', 'init/memory.c', 'init/network.c', 'init/system.c', 'init/tasks.c',
   'base/base.c', 'base/buffer.c', 'base/error.c', 'base/files.c', 'base/home.c', 'base/io.c',
   'base/loop.c', 'base/process.c', 'base/text.c', 'base/units.c', 'wire/channel.c',
   'wire/guest_message.c', 'wire/selection.c', 'wire/tree_pack.c', 'wire/tree_unpack.c')

@@ -8,6 +8,7 @@
 #include <unistd.h>
 
 #include "base/process.h"
+#include "init/memory.h"
 #include "init/network.h"
 #include "init/system.h"
 #include "init/tasks.h"
@@ -100,15 +101,6 @@ static bool copy_files(int (*run)(const void *), int in, int out, struct error *
     return task.status == 0;
 }
 
-static bool memory_ran_out(void)
-{
-    AUTO_BUFFER struct buffer statistics = {0};
-    struct error ignored;
-    return read_file("/proc/vmstat", MIB, &statistics, &ignored) &&
-           strstr(buffer_text(&statistics), "\noom_kill ") &&
-           !strstr(buffer_text(&statistics), "\noom_kill 0\n");
-}
-
 static bool run_command(int stdin_fd, struct error *error)
 {
     int fds[] = {stdin_fd, open_stream(STREAM_STDOUT, STREAM_SENDS), -1};
@@ -162,6 +154,7 @@ static bool run_job(struct error *error)
     if (!system_set_clock_and_seed(&job, error) || !system_mount_root(error) ||
         !network_configure(error))
         return false;
+    memory_end_stalls(&loop);
     if (job.has_workspace && !copy_files(task_unpack_workspace, workspace_fd, -1, error))
         return fail(error, "cannot copy the workspace in: %s", error->text);
     if (!run_command(stdin_fd, error))

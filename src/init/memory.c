@@ -1,0 +1,45 @@
+#include "init/memory.h"
+
+#include <fcntl.h>
+
+#include "base/files.h"
+
+enum {
+    NEARLY_NONE_PERCENT = 3
+};
+
+static uint64_t statistic(const char *path, const char *label)
+{
+    AUTO_BUFFER struct buffer text = {0};
+    struct error ignored;
+    const char *line =
+        read_file(path, MIB, &text, &ignored) ? strstr(buffer_text(&text), label) : NULL;
+    return line ? strtoull(line + strlen(label), NULL, 10) : 0;
+}
+
+static void stalled(struct watch *watch, uint32_t events)
+{
+    (void)watch;
+    (void)events;
+    struct error error;
+    if (statistic("/proc/meminfo", "MemAvailable:") * 100 <
+            statistic("/proc/meminfo", "MemTotal:") * NEARLY_NONE_PERCENT &&
+        !write_file("/proc/sysrq-trigger", "f", 1, 0, &error))
+        say("%s", error.text);
+}
+
+void memory_end_stalls(struct loop *loop)
+{
+    /* Nothing but reclaim ran for 0.8 s out of one. Without this file, --timeout is what is left.
+     */
+    static const char trigger[] = "full 800000 1000000";
+    static struct watch pressure = {.ready = stalled};
+    pressure.fd = open("/proc/pressure/memory", O_RDWR | O_NONBLOCK | O_CLOEXEC);
+    if (write_all(pressure.fd, trigger, sizeof trigger))
+        watch_set(loop, &pressure, EPOLLPRI);
+}
+
+bool memory_ran_out(void)
+{
+    return statistic("/proc/vmstat", "\noom_kill ") > 0;
+}
