@@ -37,5 +37,6 @@ executable('bulkhead-init', init_sources, include_directories: headers,
 
 if get_option('tests')
   subdir('tests')
+  subdir('fuzz')
   subdir('bench')
 endif

@@ -1,7 +1,10 @@
 cmocka = dependency('cmocka')
+test_support = declare_dependency(include_directories: 'unit', dependencies: [supervisor, gate],
+  link_with: static_library('test-support', 'unit/canonical.c', 'unit/frame_properties.c',
+    'unit/rig.c', dependencies: gate))
+
 foreach name : ['channel', 'checksum', 'policy', 'tcp_timers', 'terminal_filter', 'text', 'tree']
-  executable('unit-' + name, 'unit' / name + '_test.c', 'unit/rig.c',
-    dependencies: [cmocka, supervisor, gate])
+  executable('unit-' + name, 'unit' / name + '_test.c', dependencies: [cmocka, test_support])
 endforeach
 
 # These stand in for the system around Bulkhead, so sanitizers would only be in their way.

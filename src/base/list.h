@@ -43,8 +43,3 @@ static inline void list_remove(struct list *node)
     node->next->previous = node->previous;
     *node = (struct list){0};
 }
-
-/* The body may remove `node`, but no other. */
-#define LIST_EACH(node, head)                                                         \
-    for (struct list *node = (head)->next, *node##_next = node->next; node != (head); \
-         node = node##_next, node##_next = node->next)

@@ -191,7 +191,7 @@ bool child_run(const struct spawn *spawn, struct buffer *output, struct error *e
     struct spawn piped = *spawn;
     piped.fds = fds;
     piped.fd_count = MAX(spawn->fd_count, 3);
-    struct child child;
+    struct child child = {0};
     if (!child_spawn(&piped, &child, error))
         return false;
     close_fd(&output_out);

@@ -46,11 +46,11 @@ static void print_table(const json_t *records)
     size_t index;
     const json_t *record;
     int width = (int)strlen(BUILT_IN_IMAGE);
-    json_array_foreach(records, index, record) width =
-        MAX(width, (int)strlen(text_of(record, "name")));
+    json_array_foreach (records, index, record)
+        width = MAX(width, (int)strlen(text_of(record, "name")));
     printf("%-*s  %-9s  %-20s  %s\n", width, "NAME", "SIZE", "IMPORTED", "DIGEST");
     printf("%-*s  %-9s  %-20s  %s\n", width, BUILT_IN_IMAGE, "-", "built in", "-");
-    json_array_foreach(records, index, record)
+    json_array_foreach (records, index, record)
         printf("%-*s  %-9s  %.19sZ  %.19s\n", width, text_of(record, "name"), size_of(record).text,
                text_of(record, "imported"), text_of(record, "digest"));
 }

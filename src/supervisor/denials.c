@@ -93,6 +93,7 @@ json_t *denials_report(const struct denials *denials)
 {
     json_t *report = json_array(), *record;
     const char *key;
-    json_object_foreach(denials->denied, key, record) json_array_append(report, record);
+    json_object_foreach (denials->denied, key, record)
+        json_array_append(report, record);
     return report;
 }

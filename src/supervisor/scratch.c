@@ -31,18 +31,15 @@ int scratch_create(uint64_t size, struct error *error)
     }
     /* Nothing on it survives the guest, so it needs no journal and no copies. The features are
      * spelled out because the host's defaults may be newer than the guest's kernel. */
-    const char *const argv[] = {
-        program,
-        "-qF",
-        "-b4096",
-        "-I256",
-        "-i8192",
-        "-m0",
+    static const char features[] =
         "-Onone,extent,dir_index,filetype,flex_bg,large_file,huge_file,dir_nlink,extra_isize,"
-        "ext_attr,sparse_super,sparse_super2,uninit_bg",
-        "-Elazy_itable_init=1,nodiscard,num_backup_sb=0,root_owner=0:0",
-        "/proc/self/fd/3",
-        NULL};
+        "ext_attr,sparse_super,sparse_super2,uninit_bg";
+    const char *const argv[] = {
+        program,           "-qF",
+        "-b4096",          "-I256",
+        "-i8192",          "-m0",
+        features,          "-Elazy_itable_init=1,nodiscard,num_backup_sb=0,root_owner=0:0",
+        "/proc/self/fd/3", NULL};
     const struct spawn spawn = {.argv = argv, .fds = (int[]){-1, -1, -1, fd}, .fd_count = 4};
     if (child_run(&spawn, NULL, error))
         return take_fd(&fd);

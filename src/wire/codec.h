@@ -9,10 +9,15 @@ struct codec {
     struct writer *out;
 };
 
-#define codec_number(codec, field)                                                              \
-    ((codec)->in ? (void)(*(field) = (__typeof__(*(field)))take_little_endian((codec)->in,      \
-                                                                              sizeof *(field))) \
-                 : put_little_endian((codec)->out, (uint64_t) * (field), sizeof *(field)))
+static inline uint64_t codec_pass(struct codec *codec, uint64_t value, size_t width)
+{
+    if (codec->out)
+        put_little_endian(codec->out, value, width);
+    return codec->in ? take_little_endian(codec->in, width) : value;
+}
+
+#define codec_number(codec, field) \
+    (*(field) = (__typeof__(*(field)))codec_pass(codec, *(field), sizeof *(field)))
 
 static inline void codec_require(struct codec *codec, bool condition)
 {
@@ -42,6 +47,6 @@ static inline void codec_text(struct codec *codec, char *text, size_t capacity)
     codec_number(codec, &length);
     if (codec->in)
         take_string(codec->in, length, text, capacity);
-    else
+    if (codec->out)
         put_bytes(codec->out, text, length);
 }

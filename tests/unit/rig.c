@@ -1,5 +1,6 @@
 #include "rig.h"
 
+#include <signal.h>
 #include <sys/socket.h>
 #include <unistd.h>
 
@@ -47,6 +48,7 @@ struct rig *rig_new(void)
     const struct gate_config config = {.mtu = MTU_DEFAULT, .max_flows = 16};
     struct rig *rig = allocate(1, sizeof *rig);
     int control;
+    signal(SIGPIPE, SIG_IGN); /* as in the gate's jail */
     INVARIANT(make_socket_pair(SOCK_SEQPACKET, &rig->supervisor, &control) &&
               set_nonblocking(control) && gate_open(&rig->gate, &config, control));
     rig->link = (struct link){.gate = &rig->gate,
@@ -70,6 +72,26 @@ void rig_free(struct rig *rig)
     close(rig->supervisor);
     loop_close(&rig->gate.loop);
     free(rig);
+}
+
+struct rig *rig_shared(void)
+{
+    static struct rig *rig;
+    if (!rig)
+        rig = rig_new();
+    rig->gate.uplink->reset(rig->gate.uplink);
+    for (struct gate_message message; rig_hear(rig, &message);)
+        continue;
+    struct sockets *sockets = CONTAINER_OF(rig->gate.uplink, struct sockets, uplink);
+    /* So that a finding repeats. */
+    sockets->flows.hash_key = (struct hash_key){0};
+    timer_stop(&sockets->flows.timer);
+    timer_stop(&rig->gate.report_timer);
+    rig->gate.loop.now = 1;
+    rig->gate.counters = (struct counters){0};
+    rig->segments_seen = 0;
+    rig->last = (struct segment){0};
+    return rig;
 }
 
 void rig_settle(struct rig *rig)
@@ -118,6 +140,28 @@ void rig_give_packet(struct rig *rig, uint32_t destination, uint8_t protocol,
     rig_give_record(rig, record, out.used);
 }
 
+void rig_give_datagram(struct rig *rig, uint32_t destination, uint16_t port, const uint8_t *payload,
+                       size_t length)
+{
+    static uint8_t bytes[REPLY_TRANSPORT_MAX];
+    struct writer out = writer_of(bytes, sizeof bytes);
+    length = MIN(length, sizeof bytes - UDP_SIZE);
+    put_be16(&out, 40000);
+    put_be16(&out, port);
+    put_be16(&out, UDP_SIZE + length);
+    put_be16(&out, 0);
+    put_bytes(&out, payload, length);
+    rig_give_packet(rig, destination, PROTO_UDP, bytes, out.used);
+}
+
+const uint8_t *rig_counting_bytes(uint32_t first)
+{
+    static uint8_t bytes[64 * KIB + 256];
+    for (size_t i = bytes[1] ? sizeof bytes : 0; i < sizeof bytes; i++)
+        bytes[i] = (uint8_t)i;
+    return bytes + first % 256;
+}
+
 void rig_give_segment(struct rig *rig, const struct segment *segment)
 {
     static uint8_t bytes[REPLY_TRANSPORT_MAX];
@@ -126,13 +170,13 @@ void rig_give_segment(struct rig *rig, const struct segment *segment)
     put_be16(&out, segment->key.port);
     put_be32(&out, segment->sequence);
     put_be32(&out, segment->acknowledged);
-    put_u8(&out, (TCP_SIZE + (segment->has_scale ? 4 : 0)) / 4 << 4);
+    put_u8(&out, segment->has_scale ? 0x60 : 0x50);
     put_u8(&out, segment->flags);
     put_be16(&out, segment->window);
     put_be32(&out, 0);
     if (segment->has_scale)
         put_bytes(&out, (uint8_t[]){1, 3, 3, segment->scale}, 4);
-    put_zeros(&out, segment->length);
+    put_bytes(&out, rig_counting_bytes(segment->sequence), segment->length);
     rig_give_packet(rig, segment->key.address, PROTO_TCP, bytes, out.used);
 }
 

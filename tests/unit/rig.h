@@ -11,11 +11,13 @@ struct rig {
     size_t incoming_length;
     bool guest_paused;
     unsigned segments_seen; /* TCP segments sent to the guest */
-    struct segment last;    /* without its payload */
+    struct segment last;
 };
 
 struct rig *rig_new(void);
 void rig_free(struct rig *rig);
+/* The process's one rig, as good as new. Fuzzers cannot afford a fresh one for each input. */
+struct rig *rig_shared(void);
 /* Lets the gate do all that it can without time passing. */
 void rig_settle(struct rig *rig);
 void rig_pass_time(struct rig *rig, uint64_t milliseconds);
@@ -23,6 +25,11 @@ void rig_give_record(struct rig *rig, const uint8_t *record, size_t length);
 /* From the guest's address, with a right checksum wherever `transport` has room for one. */
 void rig_give_packet(struct rig *rig, uint32_t destination, uint8_t protocol,
                      const uint8_t *transport, size_t length);
+void rig_give_datagram(struct rig *rig, uint32_t destination, uint16_t port, const uint8_t *payload,
+                       size_t length);
+/* 64 KiB that count up from `first`, modulo 256. */
+const uint8_t *rig_counting_bytes(uint32_t first);
+/* Each byte of its payload is its own sequence number, modulo 256. */
 void rig_give_segment(struct rig *rig, const struct segment *segment);
 /* The gate's next message, other than its counters. False if there is none. */
 bool rig_hear(struct rig *rig, struct gate_message *message);

@@ -153,11 +153,10 @@ TEST(a_paused_guest_keeps_its_flows)
 
 TEST(an_idle_udp_flow_gives_its_slot_back)
 {
-    const uint8_t datagram[] = {0x40, 0, 0, 123, 0, 8, 0, 0};
     struct gate_message message;
     guest_sends(FLAG_RST, 1, 0, 0);
     assert_true(was_closed());
-    rig_give_packet(rig, key.address, PROTO_UDP, datagram, sizeof datagram);
+    rig_give_datagram(rig, key.address, 123, NULL, 0);
     assert_true(rig_hear(rig, &message));
     int peer = rig_connect(rig, &message, false);
     rig_pass_time(rig, 2 * MINUTE - SECOND);

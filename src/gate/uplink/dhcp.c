@@ -53,8 +53,7 @@ bool dhcp_is_request(const struct packet *datagram)
 static bool parse_request(struct reader *in, struct request *request)
 {
     bool from_ethernet_client =
-        take_u8(in) == BOOT_REQUEST && take_u8(in) == HARDWARE_ETHERNET && take_u8(in) == MAC_SIZE;
-    take(in, 1);
+        take_be32(in) >> 8 == (BOOT_REQUEST << 16 | HARDWARE_ETHERNET << 8 | MAC_SIZE);
     request->transaction = take_be32(in);
     take(in, 2);
     request->flags = take_be16(in);

@@ -180,6 +180,7 @@ static uint32_t room_for_payload(const struct flow *flow)
     uint32_t window =
         MIN(tcp->guest_window, tcp->has_peek_offset ? WINDOW_MAX : IN_FLIGHT_MAX_REREADING);
     uint32_t room = window - MIN(window, in_flight);
+    INVARIANT(tcp->segment_size > 0);
     if (room < tcp->segment_size && in_flight > 0)
         return 0; /* an acknowledgement is coming, with a window worth a frame */
     if ((flow->sockets->gate->link->features & large_frames) != large_frames)
