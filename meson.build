@@ -22,10 +22,12 @@ add_project_link_arguments('-Wl,-z,relro,-z,now', language: 'c')
 
 headers = include_directories('src', 'include')
 subdir('src')
+subdir('packaging')
 
 # The programs are declared here so that they land side by side, where `bulkhead` looks for them.
 helpers = get_option('libexecdir') / 'bulkhead'
-executable('bulkhead', cli_sources, dependencies: supervisor, install: true)
+executable('bulkhead', cli_sources, dependencies: [supervisor, dependency('libpcap')],
+  install: true)
 executable('bulkhead-gate', 'src/gate/main.c', dependencies: [gate, jail],
   install: true, install_dir: helpers)
 executable('bulkhead-unpacker', unpacker_sources, dependencies: [wire, jail, dependency('libarchive')],

@@ -48,11 +48,13 @@ events = declare_dependency(include_directories: headers, dependencies: events_n
     dependencies: events_needs))
 
 gate_sources = files(
-  'gate/gate.c', 'gate/link/guest_memory.c', 'gate/link/vhost_user.c', 'gate/link/virtio_net.c',
-  'gate/link/virtqueue.c', 'gate/record_queue.c', 'gate/uplink/arp.c', 'gate/uplink/dhcp.c',
+  'gate/gate.c', 'gate/link/guest_memory.c', 'gate/link/stand_in.c', 'gate/link/stream.c',
+  'gate/link/vhost_user.c', 'gate/link/virtio_net.c', 'gate/link/virtqueue.c',
+  'gate/record_queue.c', 'gate/throttle.c', 'gate/uplink/arp.c', 'gate/uplink/dhcp.c',
   'gate/uplink/dns.c', 'gate/uplink/flow.c', 'gate/uplink/icmp.c', 'gate/uplink/reassembly.c',
-  'gate/uplink/reply.c', 'gate/uplink/sockets.c', 'gate/uplink/tcp_input.c',
-  'gate/uplink/tcp_output.c', 'gate/uplink/tcp_segment.c', 'gate/uplink/udp.c')
+  'gate/uplink/reply.c', 'gate/uplink/sockets.c', 'gate/uplink/tap.c',
+  'gate/uplink/tcp_input.c', 'gate/uplink/tcp_output.c', 'gate/uplink/tcp_segment.c',
+  'gate/uplink/too_big.c', 'gate/uplink/udp.c')
 gate_needs = [frame, wire]
 gate = declare_dependency(include_directories: headers, dependencies: gate_needs,
   link_with: static_library('gate', gate_sources, include_directories: headers,
@@ -75,19 +77,21 @@ workspace = declare_dependency(include_directories: headers, dependencies: works
     dependencies: workspace_needs))
 
 supervisor_sources = files(
-  'supervisor/accelerator.c', 'supervisor/counter_report.c', 'supervisor/denials.c',
-  'supervisor/dialer.c', 'supervisor/guest.c', 'supervisor/helper.c', 'supervisor/hosts.c',
-  'supervisor/network.c', 'supervisor/outcome.c', 'supervisor/relay.c', 'supervisor/routes.c',
-  'supervisor/sandbox.c', 'supervisor/scratch.c', 'supervisor/serve.c', 'supervisor/signals.c',
-  'supervisor/start_event.c', 'supervisor/stdio_relays.c', 'supervisor/terminal_filter.c',
-  'supervisor/vmm.c')
+  'supervisor/accelerator.c', 'supervisor/counter_files.c', 'supervisor/counter_report.c',
+  'supervisor/denials.c', 'supervisor/dialer.c', 'supervisor/guest.c', 'supervisor/helper.c',
+  'supervisor/hosts.c', 'supervisor/network.c', 'supervisor/outcome.c', 'supervisor/relay.c',
+  'supervisor/routes.c', 'supervisor/sandbox.c', 'supervisor/scratch.c', 'supervisor/serve.c',
+  'supervisor/service.c', 'supervisor/signals.c', 'supervisor/start_event.c',
+  'supervisor/stdio_relays.c', 'supervisor/tap_calls.c', 'supervisor/tap_device.c',
+  'supervisor/terminal_filter.c', 'supervisor/vmm.c', 'supervisor/wrapped_vmm.c')
 supervisor_needs = [frame, policy, events, image, workspace, dependency('threads')]
 supervisor = declare_dependency(include_directories: headers, dependencies: supervisor_needs,
   link_with: static_library('supervisor', supervisor_sources, include_directories: headers,
     dependencies: supervisor_needs))
 
 cli_sources = files(
-  'cli/doctor.c', 'cli/gate_serve.c', 'cli/image.c', 'cli/main.c', 'cli/options.c', 'cli/run.c')
+  'cli/capture.c', 'cli/doctor.c', 'cli/gate.c', 'cli/gate_check.c', 'cli/image.c',
+  'cli/main.c', 'cli/options.c', 'cli/run.c')
 unpacker_sources = files(
   'unpacker/archive.c', 'unpacker/main.c')
 init_sources = files(

@@ -5,6 +5,7 @@
 #include "base/text.h"
 #include "base/units.h"
 #include "policy/policy.h"
+#include "wire/gate_message.h"
 
 enum {
     WORD_MAX = 40
@@ -178,6 +179,13 @@ bool set_count(void *field, const char *value, struct error *error)
         return fail(error, "'%s' is not a whole number above 0", value);
     *(uint32_t *)field = (uint32_t)count;
     return true;
+}
+
+bool set_mtu(void *field, const char *value, struct error *error)
+{
+    return (set_count(field, value, error) && *(uint32_t *)field >= MTU_MIN &&
+            *(uint32_t *)field <= MTU_MAX) ||
+           fail(error, "'%s' is not a number between %d and %d", value, MTU_MIN, MTU_MAX);
 }
 
 bool set_quiet(void *field, const char *value, struct error *error)

@@ -39,6 +39,7 @@ option_setter set_text;     /* const char * */
 option_setter set_size;     /* uint64_t */
 option_setter set_duration; /* uint64_t, milliseconds above 0 */
 option_setter set_count;    /* uint32_t above 0 */
+option_setter set_mtu;      /* uint32_t */
 option_setter set_quiet;    /* no field */
 option_setter add_allow;    /* struct policy */
 option_setter add_deny;     /* struct policy */

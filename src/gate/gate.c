@@ -1,13 +1,22 @@
 #include "gate/gate.h"
 
+#include <unistd.h>
+
+#include "base/error.h"
 #include "base/io.h"
+#include "frame/headers.h"
 
 enum {
     TURN_BUDGET = 512 * KIB, /* each way, so that neither starves the other or the timers */
     REPORT_DELAY_MS = 250,
     MESSAGES_PER_TURN = 64,
-    VLAN_TAGS_MAX = 2,
 };
+
+void gate_fail(const char *why)
+{
+    say("%s", why);
+    _exit(EXIT_OWN_FAILURE);
+}
 
 void gate_tell(struct gate *gate, const struct gate_message *message)
 {
@@ -23,16 +32,11 @@ static void report_counters(struct timer *timer)
     gate_tell(gate, &(struct gate_message){.type = GATE_COUNTERS, .counters = gate->counters});
 }
 
-static void add_to_counter(struct gate *gate, uint64_t *counter, uint64_t amount)
-{
-    *counter += amount;
-    if (!timer_running(&gate->report_timer))
-        timer_start(&gate->loop, &gate->report_timer, REPORT_DELAY_MS);
-}
-
 void gate_count(struct gate *gate, enum counter counter)
 {
-    add_to_counter(gate, &gate->counters.other[counter], 1);
+    gate->counters.other[counter]++;
+    if (!timer_running(&gate->report_timer))
+        timer_start(&gate->loop, &gate->report_timer, REPORT_DELAY_MS);
 }
 
 static bool link_usable(const struct gate *gate)
@@ -40,14 +44,37 @@ static bool link_usable(const struct gate *gate)
     return gate->link_attached && !gate->link_ending;
 }
 
+static bool may_move(struct gate *gate, struct throttle *throttle)
+{
+    bool was_waiting = timer_running(&throttle->wake);
+    if (!link_usable(gate))
+        return false;
+    if (throttle_allows(throttle, &gate->loop))
+        return true;
+    if (!was_waiting)
+        gate_count(gate, LIMIT_RATE);
+    return false;
+}
+
+/* A large frame counts as the packets that it stands for. */
+static uint64_t packets_in(uint64_t payload, uint64_t segment_size)
+{
+    return segment_size && payload ? (payload + segment_size - 1) / segment_size : 1;
+}
+
 static bool deliver(void *context, const struct queued_record *record)
 {
     struct gate *gate = context;
-    if (!link_usable(gate) ||
+    size_t size = record->length - BH_HEADER_SIZE;
+    if (!may_move(gate, &gate->to_guest) ||
         gate->link->send(gate->link, record->bytes, record->length) != DELIVERED)
         return false;
+    throttle_charge(&gate->to_guest,
+                    packets_in(size - load_le16(record->bytes + VNET_HDR_LEN),
+                               load_le16(record->bytes + VNET_GSO_SIZE)),
+                    size);
     gate_count(gate, FRAMES_TO_GUEST);
-    gate->counters.other[BYTES_TO_GUEST] += record->length - BH_HEADER_SIZE;
+    gate->counters.other[BYTES_TO_GUEST] += size;
     return true;
 }
 
@@ -69,21 +96,29 @@ static void judge_record(struct gate *gate, size_t length)
                                      .flags = gate->uplink->frame_flags};
     struct bh_frame frame;
     enum bh_rule rule = bh_frame_check(&config, gate->record, length, &frame);
+    size_t size = length - MIN(length, BH_HEADER_SIZE);
+    bool is_large = rule == BH_ACCEPTED && frame.shape != BH_PLAIN;
+    throttle_charge(
+        &gate->from_guest,
+        is_large ? packets_in(frame.layout.length - frame.layout.payload, frame.segment_size) : 1,
+        MIN(size, BH_FRAME_MAX));
     gate_count(gate, FRAMES_FROM_GUEST);
-    gate->counters.other[BYTES_FROM_GUEST] += length - MIN(length, BH_HEADER_SIZE);
-    for (uint64_t notes = frame.notes; notes; notes &= notes - 1)
-        gate->counters.mended[__builtin_ctzll(notes)]++;
+    gate->counters.other[BYTES_FROM_GUEST] += size;
+    counters_add_verdict(&gate->counters, rule, frame.notes);
     if (rule == BH_ACCEPTED)
         gate->uplink->take(gate->uplink, &frame);
-    else
-        gate->counters.dropped[rule]++;
+    else if (rule == BH_FRAME_MTU && gate->uplink->too_big)
+        gate->uplink->too_big(gate->uplink, &frame);
 }
 
 static bool take_from_guest(struct gate *gate)
 {
+    struct uplink *uplink = gate->uplink;
     size_t length;
-    for (gate->budget = TURN_BUDGET; gate->budget > 0;) {
-        if (!link_usable(gate) || !gate->link->receive(gate->link, gate->record, &length))
+    gate->budget = TURN_BUDGET;
+    while ((!uplink->finish || uplink->finish(uplink)) && gate->budget > 0) {
+        if (!may_move(gate, &gate->from_guest) ||
+            !gate->link->receive(gate->link, gate->record, &length))
             return false;
         gate->budget -= (int64_t)MIN(length, BH_RECORD_MAX) + COST_OF_FRAME;
         judge_record(gate, length);
@@ -113,7 +148,7 @@ bool gate_work(struct gate *gate)
     gate->budget = TURN_BUDGET;
     record_queue_offer(&gate->backlog, true, deliver, gate);
     more |= gate->uplink->work(gate->uplink);
-    if (link_usable(gate))
+    if (link_usable(gate) && gate->link->flush)
         gate->link->flush(gate->link);
     if (gate->link_ending)
         detach_link(gate);
@@ -136,6 +171,10 @@ static void control_ready(struct watch *watch, uint32_t events)
             INVARIANT(!gate->link_attached && fd >= 0);
             gate->link_attached = true;
             gate->link->attach(gate->link, fd);
+        } else if (message.type == GATE_SET_UP_TAP) {
+            record_queue_clear(&gate->backlog); /* it was made for the old settings */
+            gate->link->set_up(gate->link, &message.tap);
+            gate_tell(gate, &(struct gate_message){.type = GATE_READY});
         } else {
             gate->uplink->answered(gate->uplink, &message, fd);
         }
@@ -147,6 +186,8 @@ bool gate_open(struct gate *gate, const struct gate_config *config, int control_
     gate->config = *config;
     gate->control = (struct watch){.fd = control_fd, .ready = control_ready};
     gate->report_timer.fire = report_counters;
+    throttle_init(&gate->from_guest, config->packets_per_second, config->bytes_per_second);
+    throttle_init(&gate->to_guest, config->packets_per_second, config->bytes_per_second);
     return loop_open(&gate->loop) && watch_try(&gate->loop, &gate->control, EPOLLIN);
 }
 

@@ -3,6 +3,7 @@
 
 #include "base/loop.h"
 #include "gate/record_queue.h"
+#include "gate/throttle.h"
 #include "wire/gate_message.h"
 
 struct gate;
@@ -21,17 +22,23 @@ struct link {
     /* Copies the guest's next record. A longer one is cut, and `*length` tells its whole size. */
     bool (*receive)(struct link *link, uint8_t record[BH_RECORD_MAX], size_t *length);
     enum delivery (*send)(struct link *link, const uint8_t *record, size_t length);
-    /* Ends a batch, and lets the guest know. */
+    /* Ends a batch, and lets the guest know. May be NULL. */
     void (*flush)(struct link *link);
+    /* Only the stand-in for a tap has this. */
+    void (*set_up)(struct link *link, const struct tap_setup *setup);
 };
 
 struct uplink {
     uint32_t frame_flags; /* for bh_config */
     /* An accepted frame. It is valid until the next one is taken. */
     void (*take)(struct uplink *uplink, struct bh_frame *frame);
+    /* If set, goes on with that frame within the budget, and is true once it is done with. */
+    bool (*finish)(struct uplink *uplink);
+    /* If set, hears of a frame that was dropped for the MTU. */
+    void (*too_big)(struct uplink *uplink, const struct bh_frame *frame);
     /* Does what has piled up. True if it stopped for the budget, with more to do. */
     bool (*work)(struct uplink *uplink);
-    /* The supervisor's answer. Owns `fd`. */
+    /* The supervisor's answer, if it ever asks for one. Owns `fd`. */
     void (*answered)(struct uplink *uplink, const struct gate_message *message, int fd);
     /* The guest is gone. */
     void (*reset)(struct uplink *uplink);
@@ -48,6 +55,7 @@ struct gate {
     int64_t budget; /* what is left of this turn's work, in bytes or their equivalent */
     struct counters counters;
     struct timer report_timer;
+    struct throttle from_guest, to_guest;
     struct record_queue backlog; /* for the guest, while it has no room */
     uint8_t record[BH_RECORD_MAX];
 };
@@ -72,6 +80,8 @@ bool gate_work(struct gate *gate);
 /* Until the supervisor says no more. */
 void gate_run(struct gate *gate);
 
+/* Ends the process, and with it all traffic. */
+_Noreturn void gate_fail(const char *why);
 void gate_tell(struct gate *gate, const struct gate_message *message);
 void gate_count(struct gate *gate, enum counter counter);
 /* For a link whose VMM is gone or wrong. It is detached at the end of the turn. */

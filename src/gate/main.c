@@ -2,8 +2,11 @@
 #include <poll.h>
 #include <unistd.h>
 
+#include "gate/link/stand_in.h"
+#include "gate/link/stream.h"
 #include "gate/link/vhost_user.h"
 #include "gate/uplink/sockets.h"
+#include "gate/uplink/tap.h"
 #include "jail/jail.h"
 
 static bool await_config(struct gate_message *message, int *fd)
@@ -29,8 +32,10 @@ int main(void)
         say("%s", error.text);
         return EXIT_OWN_FAILURE;
     }
-    gate.link = vhost_user_new(&gate);
-    gate.uplink = sockets_new(&gate);
+    gate.link = gate.config.link == LINK_STREAM     ? stream_link_new(&gate)
+                : gate.config.link == LINK_STAND_IN ? stand_in_new(&gate)
+                                                    : vhost_user_new(&gate);
+    gate.uplink = gate.config.has_tap ? tap_uplink_new(&gate, fd) : sockets_new(&gate);
     jail_self(&jail_gate, 0);
     gate_run(&gate);
     _exit(0);

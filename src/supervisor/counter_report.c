@@ -25,20 +25,20 @@ bool counters_update(struct counters *counters, const struct counters *newer, st
     return true;
 }
 
-static void add_count(json_t *object, const char *name, uint64_t count)
+static void add_count(json_t *object, const char *name, uint64_t count, bool even_zero)
 {
-    if (count)
+    if (count || even_zero)
         json_object_set_new(object, name, json_integer((json_int_t)MIN(count, INT64_MAX)));
 }
 
-json_t *counters_json(const struct counters *counters)
+json_t *counters_json(const struct counters *counters, bool with_zeros)
 {
     json_t *dropped = json_object(), *mended = json_object(), *other = json_object();
     for (enum bh_rule rule = BH_ACCEPTED + 1; rule < BH_RULE_COUNT; rule++) {
-        add_count(dropped, bh_rule_name(rule), counters->dropped[rule]);
-        add_count(mended, bh_rule_name(rule), counters->mended[rule]);
+        add_count(dropped, bh_rule_name(rule), counters->dropped[rule], with_zeros);
+        add_count(mended, bh_rule_name(rule), counters->mended[rule], with_zeros);
     }
     for (size_t i = 0; i < COUNTER_COUNT; i++)
-        add_count(other, counter_info[i].name, counters->other[i]);
+        add_count(other, counter_info[i].name, counters->other[i], with_zeros);
     return json_pack("{so so so}", "dropped", dropped, "mended", mended, "counters", other);
 }

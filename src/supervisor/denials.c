@@ -58,6 +58,7 @@ void denials_add(struct denials *denials, const struct destination *to, struct v
     struct destination_text key = destination_format(to);
     json_t *count = json_object_get(json_object_get(denials->denied, key.text), "count");
     size_t known = json_object_size(denials->denied);
+    denials->total++;
     if (count) {
         json_integer_set(count, json_integer_value(count) + 1);
         return;

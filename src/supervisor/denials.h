@@ -11,8 +11,9 @@ enum {
 
 struct denials {
     struct event_log *log;
-    json_t *denied;    /* destination -> its record */
-    json_t *failures;  /* destination -> why */
+    json_t *denied;   /* destination -> its record */
+    json_t *failures; /* destination -> why */
+    uint64_t total;
     uint64_t unlisted; /* denials beyond the table */
 };
 

@@ -186,6 +186,7 @@ bool dialer_dial(struct dialer *dialer, const struct gate_message *dial)
                                       .next_attempt.fire = try_next,
                                       .fd = -1};
     dialer->connections[flow_slot(dial->id)] = connection;
+    dialer->flows_open++;
     struct verdict by_name =
         host ? policy_judge(dialer->policy, &connection->to) : (struct verdict){ALLOWED, NULL};
     if (event_log_full(dialer->log))
@@ -221,6 +222,7 @@ static void release(struct connection *connection, const struct gate_message *cl
     }
     close_fd(&connection->fd);
     dialer->connections[flow_slot(connection->id)] = NULL;
+    dialer->flows_open--;
     free(connection);
 }
 

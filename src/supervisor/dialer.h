@@ -15,7 +15,7 @@ struct dialer {
     /* `fd` is -1 or stays the dialer's. */
     void (*answer)(struct dialer *dialer, const struct gate_message *answer, int fd);
     struct connection *connections[FLOWS_MAX];
-    uint64_t connections_made;
+    uint64_t connections_made, flows_open;
 };
 
 /* Set `answer` first. */

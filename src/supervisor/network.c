@@ -62,6 +62,7 @@ static void pass_answer(struct dialer *dialer, const struct gate_message *answer
 
 static bool take_message(struct network *network, const struct gate_message *message)
 {
+    network->messages_heard++;
     switch (message->type) {
     case GATE_READY:
         network->ready = true;
@@ -109,11 +110,11 @@ static uint32_t flows_that_fit(void)
                          FLOWS_MAX);
 }
 
-bool network_start(struct network *network, struct loop *loop, struct gate_config config,
+bool network_start(struct network *network, struct loop *loop, struct gate_config config, int tap,
                    const struct policy *policy, struct event_log *log, struct error *error)
 {
     AUTO_LAUNCH struct launch launch = {0};
-    AUTO_CLOSE int gates_end = -1, errors = -1;
+    AUTO_CLOSE int gates_end = -1, errors = -1, unsent_tap = tap;
     network->loop = loop;
     network->control = (struct watch){.fd = -1, .ready = control_ready};
     network->dialer.answer = pass_answer;
@@ -125,7 +126,8 @@ bool network_start(struct network *network, struct loop *loop, struct gate_confi
         return false;
     if (!make_socket_pair(SOCK_SEQPACKET, &network->control.fd, &gates_end))
         return fail_errno(error, "cannot make a socket pair");
-    enqueue(network, &(struct gate_message){.type = GATE_CONFIGURE, .config = config}, false, -1);
+    enqueue(network, &(struct gate_message){.type = GATE_CONFIGURE, .config = config}, false,
+            take_fd(&unsent_tap));
     const int fds[] = {-1, -1, errors, [GATE_CONTROL_FD] = gates_end};
     return child_spawn(launch_ready(&launch, fds, COUNT_OF(fds)), &network->gate.child, error) &&
            helper_watch(&network->gate, error);
@@ -136,6 +138,12 @@ void network_attach(struct network *network, int fd)
     INVARIANT(!network->has_link && set_nonblocking(fd));
     network->has_link = true;
     enqueue(network, &(struct gate_message){.type = GATE_LINK}, false, fd);
+}
+
+void network_set_up_tap(struct network *network, const struct tap_setup *setup)
+{
+    network->ready = false;
+    enqueue(network, &(struct gate_message){.type = GATE_SET_UP_TAP, .tap = *setup}, false, -1);
 }
 
 bool network_check(struct network *network, struct error *error)

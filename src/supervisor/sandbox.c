@@ -84,7 +84,7 @@ static void signal_arrived(struct watch *watch, uint32_t events)
 {
     (void)events;
     struct sandbox *sandbox = CONTAINER_OF(watch, struct sandbox, signals);
-    for (int number; (number = signals_next(watch->fd));) {
+    for (int number; (number = signals_next(watch->fd, NULL));) {
         if (sandbox->guest.stage != GUEST_RUNNING || is_insistent(sandbox, number))
             conclude(sandbox, OUTCOME_SIGNALLED, number);
         else
@@ -124,7 +124,7 @@ static bool start_machine(struct sandbox *sandbox, int image, struct error *erro
         return fail_errno(error, "cannot make a socket pair");
     if (!vmm_start(&sandbox->vmm, &sandbox->loop, &plan->machine,
                    (struct vmm_fds){image, scratch, vmms_channel, vmms_link}, error) ||
-        !network_start(&sandbox->network, &sandbox->loop, config, &plan->policy, &sandbox->log,
+        !network_start(&sandbox->network, &sandbox->loop, config, -1, &plan->policy, &sandbox->log,
                        error))
         return false;
     network_attach(&sandbox->network, take_fd(&link));
@@ -274,7 +274,7 @@ static void deliver(struct sandbox *sandbox)
         conclude_with_error(sandbox, &error);
     }
     if (!stdio_await_output(sandbox->signals.fd, output_patience(sandbox))) {
-        int number = signals_next(sandbox->signals.fd);
+        int number = signals_next(sandbox->signals.fd, NULL);
         conclude(sandbox, number ? OUTCOME_SIGNALLED : OUTCOME_TIMEOUT, number);
     }
     if (!stdio_check(&error))
@@ -301,7 +301,7 @@ static void report(struct sandbox *sandbox)
         json_pack("{ss ss so sI so}", "sandbox", sandbox->log.id, "accel",
                   sandbox->plan->machine.accelerator == ACCEL_KVM ? "kvm" : "tcg", "denials",
                   denials_report(denials), "denials_unlisted", (json_int_t)denials->unlisted,
-                  "network", counters_json(&sandbox->network.counters));
+                  "network", counters_json(&sandbox->network.counters, false));
     event_log_write(&sandbox->log, "end", outcome_json(outcome));
 }
 

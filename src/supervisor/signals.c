@@ -22,8 +22,12 @@ int signals_open(struct error *error)
     return fd;
 }
 
-int signals_next(int fd)
+int signals_next(int fd, bool *from_keyboard)
 {
     struct signalfd_siginfo info;
-    return read(fd, &info, sizeof info) == sizeof info ? (int)info.ssi_signo : 0;
+    if (read(fd, &info, sizeof info) != sizeof info)
+        return 0;
+    if (from_keyboard)
+        *from_keyboard = info.ssi_code == SI_KERNEL && info.ssi_signo != SIGHUP;
+    return (int)info.ssi_signo;
 }

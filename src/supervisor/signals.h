@@ -6,5 +6,5 @@
 /* Blocks them and returns a descriptor to read them from, or -1. Those that were ignored when we
  * started stay ignored, as under nohup. */
 int signals_open(struct error *error);
-/* The next one, or 0. */
-int signals_next(int fd);
+/* The next one, or 0. `from_keyboard` may be NULL. */
+int signals_next(int fd, bool *from_keyboard);

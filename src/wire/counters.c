@@ -36,4 +36,10 @@ const struct counter_info counter_info[COUNTER_COUNT] = {
     [LIMIT_LOOKUPS] = {"limit-lookups", "a DNS query was dropped: too many are waiting", true},
     [LIMIT_BACKLOG] = {"limit-backlog", "a reply was dropped: the guest is not receiving", false},
     [LIMIT_DATAGRAMS] = {"limit-datagrams", "a datagram was dropped: no room to send it", false},
+    [LIMIT_RATE] = {"limit-rate", "a frame waited for the limit on packets or bytes", false},
+
+    [TAP_SEGMENTING] = {"tap-segmenting",
+                        "the tap refused a TSO frame; all are now cut in software", true},
+    [TAP_REFUSED] = {"tap-refused", "the tap refused a frame; it may be down", true},
+    [TAP_MALFORMED] = {"tap-malformed", "a frame from the tap was malformed", false},
 };

@@ -38,6 +38,11 @@ enum counter {
     LIMIT_LOOKUPS,
     LIMIT_BACKLOG,
     LIMIT_DATAGRAMS,
+    LIMIT_RATE,
+
+    TAP_SEGMENTING,
+    TAP_REFUSED,
+    TAP_MALFORMED,
     COUNTER_COUNT
 };
 
@@ -46,6 +51,15 @@ struct counters {
     uint64_t mended[BH_RULE_COUNT];  /* frames in which a rule ignored or mended something */
     uint64_t other[COUNTER_COUNT];
 };
+
+/* Takes what bh_frame_check() said. */
+static inline void counters_add_verdict(struct counters *counters, enum bh_rule rule,
+                                        uint64_t notes)
+{
+    counters->dropped[rule] += rule != BH_ACCEPTED;
+    for (; notes; notes &= notes - 1)
+        counters->mended[__builtin_ctzll(notes)]++;
+}
 
 struct counter_info {
     const char *name;

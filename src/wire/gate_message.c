@@ -11,7 +11,12 @@ static void describe_config(struct codec *codec, struct gate_config *config)
     codec_choice(codec, &config->link, LINK_KINDS);
     codec_number(codec, &config->mtu);
     codec_number(codec, &config->max_flows);
+    codec_number(codec, &config->packets_per_second);
+    codec_number(codec, &config->bytes_per_second);
     codec_flag(codec, &config->no_receive_offloads);
+    codec_flag(codec, &config->has_tap);
+    codec_flag(codec, &config->segment_all);
+    codec_require(codec, config->bytes_per_second <= RATE_MAX);
     codec_require(codec, config->mtu >= MTU_MIN && config->mtu <= MTU_MAX);
     codec_require(codec, config->max_flows > 0 && config->max_flows <= FLOWS_MAX);
 }
@@ -51,6 +56,12 @@ static void describe(struct codec *codec, struct gate_message *message)
         break;
     case GATE_CONFIGURE:
         describe_config(codec, &message->config);
+        break;
+    case GATE_SET_UP_TAP:
+        codec_choice(codec, &message->tap.header_size, TAP_HEADER_MAX + 1);
+        codec_flag(codec, &message->tap.checksums);
+        codec_flag(codec, &message->tap.tso4);
+        codec_flag(codec, &message->tap.tso6);
         break;
     case GATE_LOOKUP_ANSWER:
         codec_choice(codec, &message->answer, ANSWER_COUNT);

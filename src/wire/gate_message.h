@@ -13,19 +13,24 @@ enum {
     LOOKUPS_MAX = 1024,
     MTU_DEFAULT = 1500,
     MTU_MIN = 576,
-    MTU_MAX = 65520,
+    MTU_MAX = 65535,
+    VLAN_TAGS_MAX = 2,
+    TAP_HEADER_MAX = 32,
 };
+
+#define RATE_MAX (UINT64_C(1) << 40)
 
 enum gate_message_type {
     /* From the gate. A flow's slot is taken from DIAL until CLOSE, even if it was refused. */
-    GATE_READY,
+    GATE_READY, /* after GATE_CONFIGURE, and after each GATE_SET_UP_TAP */
     GATE_LOOKUP,
     GATE_DIAL,
     GATE_CLOSE,
     GATE_COUNTERS,
     GATE_LINK_ENDED,
     /* To the gate. */
-    GATE_CONFIGURE,
+    GATE_CONFIGURE, /* with the uplink's tap, if it has one */
+    GATE_SET_UP_TAP,
     GATE_LINK,          /* with the VMM's socket */
     GATE_LOOKUP_ANSWER, /* `address` is set if the answer is ANSWER_YES */
     GATE_DIAL_ANSWER,   /* with a connected socket if the answer is ANSWER_YES */
@@ -40,6 +45,8 @@ enum answer {
 };
 enum link_kind {
     LINK_VHOST_USER,
+    LINK_STREAM,
+    LINK_STAND_IN,
     LINK_KINDS
 };
 
@@ -47,7 +54,16 @@ struct gate_config {
     uint8_t link; /* enum link_kind */
     uint32_t mtu;
     uint32_t max_flows;
+    uint32_t packets_per_second; /* this and the next: each way, and 0 for no limit */
+    uint64_t bytes_per_second;
     bool no_receive_offloads; /* for guests that run XDP */
+    bool has_tap, segment_all;
+};
+
+/* What a VMM has asked of the tap that it believes it has. */
+struct tap_setup {
+    uint8_t header_size;
+    bool checksums, tso4, tso6; /* what its guest can receive */
 };
 
 struct gate_message {
@@ -63,6 +79,7 @@ struct gate_message {
     union {
         char name[NAME_SIZE];
         struct gate_config config;
+        struct tap_setup tap;
         struct counters counters;
     };
 };

@@ -1,0 +1,9 @@
+/* Real taps. */
+#pragma once
+
+#include "base/error.h"
+
+/* Attaches to one that exists, for the gate's uplink. Returns -1 on failure. */
+int tap_device_open(const char *name, struct error *error);
+/* Fails if this process was given one, which a VMM that it starts could use without asking. */
+MUST_CHECK bool tap_device_none_inherited(struct error *error);
