@@ -2,9 +2,10 @@
 import sys
 
 import world
-from bench import memory, start, throughput
+from bench import frames, memory, start, throughput
 
-BENCHMARKS = {"start": start.run, "throughput": throughput.run, "memory": memory.run}
+BENCHMARKS = {"start": start.run, "throughput": throughput.run, "memory": memory.run,
+              "frames": frames.run}
 
 
 def main(names: list[str]) -> int:

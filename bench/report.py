@@ -3,7 +3,7 @@ from statistics import median
 
 
 def spread(samples: list[float], unit: str) -> str:
-    return f"{median(samples):.3g} {unit} ({min(samples):.3g}-{max(samples):.3g})"
+    return f"{median(samples):.4g} {unit} ({min(samples):.4g}-{max(samples):.4g})"
 
 
 def judge(title: str, value: float, unit: str, bound: str, target: float, detail: str = "") -> bool:

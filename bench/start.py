@@ -1,8 +1,9 @@
 """From starting the program to its exit, for a command that only prints."""
 import time
 
-from bench.guests import BareQemu, output_of, sandbox
+from bench.guests import output_of, sandbox
 from bench.report import compare
+from stock_guest import StockGuest
 
 ROUNDS = 9
 
@@ -14,7 +15,7 @@ def seconds(command: list[str]) -> float:
 
 
 def run() -> list[bool]:
-    qemu = BareQemu()
+    qemu = StockGuest()
     commands = sandbox("--no-workspace", "echo", "booted"), qemu.command("echo booted")
     ours, theirs = zip(*([seconds(each) for each in commands] for _ in range(ROUNDS)))
     return [compare("cold start", list(ours), "bare QEMU", list(theirs), "s", "at most", 1.3)]

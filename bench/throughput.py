@@ -5,14 +5,15 @@ import subprocess
 import tempfile
 
 import world
-from bench.guests import STREAM, BareQemu, output_of, sandbox
+from bench.guests import STREAM, output_of, sandbox
 from bench.report import compare
+from stock_guest import StockGuest
 
 ROUNDS, SECONDS, PORT = 5, 3, 5201
 CLIENT = f"stream client {world.SERVER} {PORT} {SECONDS}"
 SLIRP = ["-netdev", "user,id=network", "-device", "virtio-net-device,netdev=network"]
-SLIRP_SCRIPT = ("/busybox ifconfig eth0 10.0.2.15 netmask 255.255.255.0\n"
-                f"/busybox route add default gw 10.0.2.2\n/{CLIENT}")
+SLIRP_SCRIPT = ("ifconfig eth0 10.0.2.15 netmask 255.255.255.0\n"
+                f"route add default gw 10.0.2.2\n/{CLIENT}")
 
 
 def rates(command: list[str]) -> list[float]:
@@ -21,7 +22,8 @@ def rates(command: list[str]) -> list[float]:
 
 
 def run() -> list[bool]:
-    qemu = BareQemu()
+    qemu = StockGuest()
+    qemu.files["stream"] = STREAM.read_bytes()
     server = subprocess.Popen(["nsenter", "--net=/run/netns/world", STREAM, "server", world.SERVER,
                                str(PORT)])
     try:

@@ -1,3 +1,4 @@
+import ctypes
 import fcntl
 import os
 import shutil
@@ -11,7 +12,7 @@ import prepare
 import world
 from support.product import PLAIN, Bulkhead
 from support.served_gate import ServedGate
-from support.servers import Server
+from support.servers import TAP_HOST, TAP_HOST6, Server
 
 
 @pytest.fixture
@@ -38,6 +39,21 @@ def bulkhead(scratch):
 def network():
     if not world.exists():
         pytest.skip("needs network namespaces, which this system refuses")
+
+
+@pytest.fixture
+def tap(network):
+    """Moves the test to a namespace of its own, with only the tap "up0" in it."""
+    if not os.access("/dev/net/tun", os.R_OK | os.W_OK):
+        pytest.skip("needs /dev/net/tun")
+    libc = ctypes.CDLL(None)
+    with open("/proc/thread-self/ns/net") as original:
+        assert libc.unshare(0x40000000) == 0
+        subprocess.check_call(f"""ip tuntap add up0 mode tap; ip link set up0 up
+            ip address add {TAP_HOST}/24 dev up0; ip address add {TAP_HOST6}/64 dev up0 nodad
+            ip link set lo up""", shell=True)
+        yield "tap:up0"
+        assert libc.setns(original.fileno(), 0) == 0
 
 
 @pytest.fixture

@@ -4,17 +4,39 @@ import os
 import re
 import subprocess
 import sys
+import tempfile
 from pathlib import Path
 
 BUILD = Path(__file__).resolve().parent.parent / "build"
 HOME = BUILD / "test-home"
 DEBIAN_TAR = BUILD / "debian-root.tar"
+KERNEL_PACKAGE, KERNEL_ROOT = BUILD / "kernel.deb", BUILD / "kernel-root"
 PACKAGES = "gcc,libc6-dev,make,git,curl,python3,iproute2"
 
 
-def fetch_kernel() -> None:
-    subprocess.run([BUILD / "bulkhead", "run", "--accel", "tcg", "--no-workspace", "-q", "true"],
-                   env={**os.environ, "BULKHEAD_HOME": str(HOME)}, check=True)
+def boot_once(*options: str) -> None:
+    subprocess.run([BUILD / "bulkhead", "run", "--accel", "tcg", "--no-workspace", "-q", *options,
+                    "true"], env={**os.environ, "BULKHEAD_HOME": str(HOME)}, check=True)
+
+
+def fetch_kernel_package() -> None:
+    """For guests that Bulkhead does not start, and that need more of its modules."""
+    if KERNEL_PACKAGE.exists():
+        return
+    with tempfile.TemporaryDirectory(dir=BUILD) as work:
+        depends = subprocess.check_output(["apt-cache", "depends", "linux-image-cloud-amd64"])
+        name = re.findall(r": (linux-image-\S+)", depends.decode())[0]
+        subprocess.run(["apt-get", "download", name], cwd=work, check=True, capture_output=True)
+        package = next(Path(work).glob("*.deb"))
+        subprocess.run(["dpkg-deb", "-x", package, KERNEL_ROOT], check=True)
+        package.rename(KERNEL_PACKAGE)
+
+
+def unpacked_kernel() -> Path:
+    """That package's kernel, as Bulkhead has decompressed it."""
+    version = next(KERNEL_ROOT.glob("boot/vmlinuz-*")).name.removeprefix("vmlinuz-")
+    return next(path.with_name("kernel") for path in HOME.glob("cache/kernels/*/version")
+                if path.read_text() == version)
 
 
 def make_debian_root() -> None:
@@ -37,6 +59,8 @@ def make_debian_root() -> None:
 
 
 if __name__ == "__main__":
-    fetch_kernel()
+    boot_once()
+    fetch_kernel_package()
+    boot_once("--kernel", str(KERNEL_PACKAGE))
     if "--kernel-only" not in sys.argv:
         make_debian_root()

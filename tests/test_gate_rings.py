@@ -8,14 +8,8 @@ import pytest
 
 from support import frontend as vu
 from support.frontend import MEMORY_SIZE, MIB, NEXT, SPARE, TABLE, VMM_BASE, WRITE
-from support.packets import GATEWAY, ICMP, ip_frame, offload, ones_sum
+from support.packets import ping_record as ping
 from support.product import descriptors, wait_for
-
-
-def ping(size=16):
-    body = b"\0\0\0\0" + os.urandom(size)
-    return offload() + ip_frame(GATEWAY, ICMP, b"\x08\0" + struct.pack(
-        "!H", 0xffff - ones_sum(b"\x08\0" + body)) + body)
 
 
 def assert_answered(guest, request):

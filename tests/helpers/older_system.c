@@ -17,6 +17,9 @@ static int take_away(scmp_filter_ctx filter, const char *feature)
         return seccomp_rule_add(filter, SCMP_ACT_ERRNO(EOPNOTSUPP), SCMP_SYS(setsockopt), 2,
                                 SCMP_A1(SCMP_CMP_EQ, SOL_SOCKET),
                                 SCMP_A2(SCMP_CMP_EQ, SO_PEEK_OFF));
+    if (strcmp(feature, "large-writes") == 0) /* as a tap that refuses TSO frames does */
+        return seccomp_rule_add(filter, SCMP_ACT_ERRNO(EINVAL), SCMP_SYS(write), 1,
+                                SCMP_A2(SCMP_CMP_GT, 4000));
     return -EINVAL;
 }
 

@@ -1,4 +1,5 @@
 """Builds and reads the few packets that the front end needs in bulk, where scapy is too slow."""
+import os
 import socket
 import struct
 from collections import namedtuple
@@ -47,6 +48,12 @@ def udp_body(destination, port, payload, guest_port=5000, source=GUEST):
 def udp_record(destination, port, payload, guest_port=5000, source=GUEST):
     body = udp_body(destination, port, payload, guest_port, source)
     return offload() + ip_frame(destination, UDP, body, source)
+
+
+def ping_record(size=32):
+    body = bytes(4) + os.urandom(size)
+    checksum = struct.pack("!H", 0xffff - ones_sum(b"\x08\0" + body))
+    return offload() + ip_frame(GATEWAY, ICMP, b"\x08\0" + checksum + body)
 
 
 def tcp_record(destination, port, segment):

@@ -10,6 +10,7 @@ import time
 import world
 
 MIB = 1 << 20
+TAP_HOST, TAP_HOST6 = "198.51.100.1", "2001:db8:1::1"
 
 
 def seeded_bytes(size, seed=1):
