@@ -220,4 +220,5 @@ def test_udp_fragmentation_gives_fragments_that_join_up(network, join):
     rule, records = through_library(offloaded(packet, gso_type=UFO, gso_size=1480))
     pieces = [Ether(record[12:]).payload for record in records]
     assert rule is None and len(pieces) == 3 and max(map(len, pieces)) <= 1500
-    assert bytes(join(pieces)[UDP]) == bytes(packet[UDP])
+    assert bytes(join(pieces)).endswith(bytes(packet[UDP]))
+    assert network is not IP6 or {(piece.nh, piece.payload.nh) for piece in pieces} == {(44, 17)}

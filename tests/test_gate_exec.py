@@ -1,7 +1,10 @@
 """`gate exec`: the VMM asks for a tap and gets the gate, and is otherwise as if started by hand."""
+import fcntl
 import json
 import os
 import signal
+import socket
+import struct
 import subprocess
 import sys
 from pathlib import Path
@@ -81,7 +84,6 @@ def test_p7_the_vmm_does_not_outlive_the_gate(waiting_vmm, victim, status):
     ('attach(b"a"); attach(b"b")', "second tap"),
     ('attach(b"a", 0x5102)', "single queue"),
     ('attach(b"a", 0x1001)', "kind of tap"),
-    ('fcntl.ioctl(os.open("/dev/net/tun", os.O_RDWR), 0x400454d0, 1)', "bypass the gate"),
 ])
 def test_what_the_gate_cannot_stand_in_for_ends_the_vmm(bulkhead, tap, calls, words):
     result = bulkhead("gate", "exec", sys.executable, "-c", f"{ATTACH}{calls}; print('went on')")
@@ -89,9 +91,16 @@ def test_what_the_gate_cannot_stand_in_for_ends_the_vmm(bulkhead, tap, calls, wo
     assert result.stdout == b""
 
 
-def test_a_real_tap_is_not_passed_down(bulkhead, tap):
-    with open("/dev/net/tun", "rb") as device:
+def test_a_real_tap_is_neither_inherited_nor_sent(bulkhead, tap):
+    ours, theirs = socket.socketpair()
+    with open("/dev/net/tun", "r+b", buffering=0) as device:
+        fcntl.ioctl(device, 0x400454ca, struct.pack("16sH22x", b"up0", 0x5002))
         assert_refused(bulkhead("gate", "exec", "true", pass_fds=[device.fileno()]), "real tap")
+        socket.send_fds(ours, [b"x"], [device.fileno()])
+    assert_refused(bulkhead("gate", "exec", sys.executable, "-c", """if True:
+        import fcntl, socket
+        fcntl.ioctl(socket.recv_fds(socket.socket(fileno=0), 1, 1)[1][0], 0x400454d0, 1)""",
+                            stdin=theirs), "bypass the gate")
 
 
 def test_a_process_that_the_vmm_leaves_behind_gets_no_real_tap_either(bulkhead, tap):

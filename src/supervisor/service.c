@@ -46,10 +46,12 @@ bool service_start(struct service *service, const struct service_plan *plan, jso
     watch_set(&service->loop, &service->signals, EPOLLIN);
     json_object_set_new(description, "tap",
                         plan->tap_name ? json_text(plan->tap_name) : json_null());
-    return start_event_write(&service->log, &plan->policy, json_incref(description), error) &&
-           network_start(&service->network, &service->loop, plan->config, take_fd(&tap),
-                         &plan->policy, &service->log, error) &&
-           publish(service, error) && stdio_relay_messages(error);
+    service->has_started =
+        start_event_write(&service->log, &plan->policy, json_incref(description), error) &&
+        network_start(&service->network, &service->loop, plan->config, take_fd(&tap), &plan->policy,
+                      &service->log, error) &&
+        publish(service, error) && stdio_relay_messages(error);
+    return service->has_started;
 }
 
 bool service_turn(struct service *service, struct error *error)
@@ -66,7 +68,7 @@ void service_stop(struct service *service)
     if (!service->plan)
         return;
     network_stop(&service->network);
-    if (service->network.messages_heard)
+    if (service->has_started)
         publish_or_say(&service->publishing);
     if (service->log.fd >= 0)
         event_log_write(&service->log, "end",

@@ -20,6 +20,7 @@ struct service {
     struct watch signals;
     struct timer publishing;
     uint64_t published_version;
+    bool has_started;
 };
 
 /* `service` must be zeroed, but for `signals`, which signals_open() gave. Takes over `fields`, for

@@ -8,6 +8,8 @@
 #include <sys/stat.h>
 #include <unistd.h>
 
+#include "supervisor/tap_device.h"
+
 enum {
     LEGACY_HEADER_SIZE = 10,
     OFFERED_FLAGS = IFF_TAP | IFF_NO_PI | IFF_ONE_QUEUE | IFF_VNET_HDR,
@@ -139,6 +141,18 @@ static int set_offloads(struct tap_calls *calls)
     return tell_gate(calls);
 }
 
+/* QEMU configures /dev/net/tun before it has asked for a tap, and expects that to fail. */
+static bool is_unattached(const struct tap_calls *calls, const struct stat *status)
+{
+    char path[64];
+    struct error ignored;
+    AUTO_BUFFER struct buffer info = {0};
+    text_format(path, sizeof path, "/proc/%u/fdinfo/%d", calls->call.pid,
+                (int)calls->call.data.args[0]);
+    return status->st_rdev == TUN_DEVICE && read_file(path, 4 * KIB, &info, &ignored) &&
+           (!strstr(buffer_text(&info), "iff:") || strstr(buffer_text(&info), "iff:\t\n"));
+}
+
 static int check_descriptor(struct tap_calls *calls)
 {
     char path[64];
@@ -149,6 +163,8 @@ static int check_descriptor(struct tap_calls *calls)
         return EBADF;
     if (theirs.st_dev == ours.st_dev && theirs.st_ino == ours.st_ino)
         return 0;
+    if (is_unattached(calls, &theirs))
+        return EBADFD;
     return S_ISCHR(theirs.st_mode) ? refuse(calls, "the VMM uses a tap that it did not ask for by "
                                                    "name, which would bypass the gate")
                                    : ENOTTY;

@@ -6,7 +6,6 @@
 #include <net/if.h>
 #include <sys/ioctl.h>
 #include <sys/stat.h>
-#include <sys/sysmacros.h>
 
 #include "base/files.h"
 #include "bulkhead/frame.h"
@@ -44,7 +43,7 @@ static bool is_tap(int directory, const char *fd_name)
         return false;
     text_format(link, sizeof link, "/sys/dev/char/%u:%u", major(status.st_rdev),
                 minor(status.st_rdev));
-    return status.st_rdev == makedev(10, 200) ||
+    return status.st_rdev == TUN_DEVICE ||
            (realpath(link, driver) && (strstr(driver, "/macvtap/") || strstr(driver, "/ipvtap/")));
 }
 

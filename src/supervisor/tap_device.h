@@ -1,7 +1,11 @@
 /* Real taps. */
 #pragma once
 
+#include <sys/sysmacros.h>
+
 #include "base/error.h"
+
+#define TUN_DEVICE makedev(10, 200)
 
 /* Attaches to one that exists, for the gate's uplink. Returns -1 on failure. */
 int tap_device_open(const char *name, struct error *error);

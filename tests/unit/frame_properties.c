@@ -120,7 +120,7 @@ static void choose_config(struct reader *choices, struct bh_config *config)
     if (rarely(choices))
         config->features = take_be64(choices);
     if (rarely(choices))
-        config->mtu = take_be16(choices) >> take_u8(choices) % 10;
+        config->mtu = (uint32_t)take_be16(choices) >> take_u8(choices) % 10U;
     config->flags = rarely(choices) ? BH_SEGMENT_ALL : 0;
 }
 
