@@ -26,7 +26,7 @@ subdir('packaging')
 
 # The programs are declared here so that they land side by side, where `bulkhead` looks for them.
 helpers = get_option('libexecdir') / 'bulkhead'
-executable('bulkhead', cli_sources, dependencies: [supervisor, dependency('libpcap')],
+executable('bulkhead', cli_sources, dependencies: [mcp, dependency('libpcap')],
   install: true)
 executable('bulkhead-gate', 'src/gate/main.c', dependencies: [gate, jail],
   install: true, install_dir: helpers)

@@ -69,8 +69,10 @@ image = declare_dependency(include_directories: headers, dependencies: image_nee
     dependencies: image_needs))
 
 workspace_sources = files(
-  'workspace/copy_in.c', 'workspace/git_config.c', 'workspace/git_ignore.c',
-  'workspace/results.c')
+  'workspace/change_report.c', 'workspace/changes.c', 'workspace/copy_in.c',
+  'workspace/git_config.c', 'workspace/git_ignore.c', 'workspace/journal.c',
+  'workspace/line_diff.c', 'workspace/manifest.c', 'workspace/replace.c',
+  'workspace/repository.c', 'workspace/results.c')
 workspace_needs = [wire, jail]
 workspace = declare_dependency(include_directories: headers, dependencies: workspace_needs,
   link_with: static_library('workspace', workspace_sources, include_directories: headers,
@@ -78,24 +80,35 @@ workspace = declare_dependency(include_directories: headers, dependencies: works
 
 supervisor_sources = files(
   'supervisor/accelerator.c', 'supervisor/counter_files.c', 'supervisor/counter_report.c',
-  'supervisor/denials.c', 'supervisor/dialer.c', 'supervisor/guest.c', 'supervisor/helper.c',
-  'supervisor/hosts.c', 'supervisor/network.c', 'supervisor/outcome.c', 'supervisor/relay.c',
+  'supervisor/denials.c', 'supervisor/dialer.c', 'supervisor/entrances.c', 'supervisor/guest.c',
+  'supervisor/helper.c', 'supervisor/hosts.c', 'supervisor/network.c', 'supervisor/outcome.c',
+  'supervisor/output_log.c', 'supervisor/registry.c', 'supervisor/relay.c',
   'supervisor/routes.c', 'supervisor/sandbox.c', 'supervisor/scratch.c', 'supervisor/serve.c',
-  'supervisor/service.c', 'supervisor/signals.c', 'supervisor/start_event.c',
-  'supervisor/stdio_relays.c', 'supervisor/tap_calls.c', 'supervisor/tap_device.c',
-  'supervisor/terminal_filter.c', 'supervisor/vmm.c', 'supervisor/wrapped_vmm.c')
+  'supervisor/service.c', 'supervisor/session.c', 'supervisor/signals.c',
+  'supervisor/start_event.c', 'supervisor/stdio_relays.c', 'supervisor/tap_calls.c',
+  'supervisor/tap_device.c', 'supervisor/terminal_filter.c', 'supervisor/transfer.c',
+  'supervisor/vmm.c', 'supervisor/wrapped_vmm.c')
 supervisor_needs = [frame, policy, events, image, workspace, dependency('threads')]
 supervisor = declare_dependency(include_directories: headers, dependencies: supervisor_needs,
   link_with: static_library('supervisor', supervisor_sources, include_directories: headers,
     dependencies: supervisor_needs))
 
+mcp_sources = files(
+  'mcp/server.c', 'mcp/tools.c')
+mcp_needs = [supervisor]
+mcp = declare_dependency(include_directories: headers, dependencies: mcp_needs,
+  link_with: static_library('mcp', mcp_sources, include_directories: headers,
+    dependencies: mcp_needs))
+
 cli_sources = files(
-  'cli/capture.c', 'cli/doctor.c', 'cli/gate.c', 'cli/gate_check.c', 'cli/image.c',
-  'cli/main.c', 'cli/options.c', 'cli/run.c')
+  'cli/capture.c', 'cli/cp.c', 'cli/diff.c', 'cli/doctor.c', 'cli/exec.c', 'cli/gate.c',
+  'cli/gate_check.c', 'cli/image.c', 'cli/job_options.c', 'cli/main.c', 'cli/mcp.c',
+  'cli/options.c', 'cli/ps.c', 'cli/run.c', 'cli/stop.c')
 unpacker_sources = files(
   'unpacker/archive.c', 'unpacker/main.c')
 init_sources = files(
-  'init/main.c', 'init/memory.c', 'init/network.c', 'init/system.c', 'init/tasks.c',
+  'init/account.c', 'init/main.c', 'init/memory.c', 'init/network.c', 'init/root_tar.c',
+  'init/system.c', 'init/tasks.c', 'init/tunnels.c', 'init/worker.c',
   'base/base.c', 'base/buffer.c', 'base/error.c', 'base/files.c', 'base/home.c', 'base/io.c',
   'base/loop.c', 'base/process.c', 'base/text.c', 'base/units.c', 'wire/channel.c',
   'wire/guest_message.c', 'wire/selection.c', 'wire/tree_pack.c', 'wire/tree_unpack.c')

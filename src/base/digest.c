@@ -31,6 +31,20 @@ struct digest digest_of(const void *bytes, size_t length)
     return finish(context);
 }
 
+void digester_add(struct digester *digester, const void *bytes, size_t length)
+{
+    if (!digester->state)
+        digester->state = begin();
+    INVARIANT(EVP_DigestUpdate(digester->state, bytes, length));
+}
+
+struct digest digester_finish(struct digester *digester)
+{
+    struct digest out = finish(digester->state ? digester->state : begin());
+    digester->state = NULL;
+    return out;
+}
+
 bool digest_of_file(int fd, struct digest *out)
 {
     uint8_t block[64 * KIB];

@@ -44,9 +44,9 @@ static void print_help(const struct command *command)
         char letter[] = {'-', option->letter, ',', '\0'}, names[64];
         text_format(names, sizeof names, "--%s %s", option->name,
                     option->value_name ? option->value_name : "");
-        printf("  %-3s %-22s %s\n", option->letter ? letter : "", names, option->help);
+        printf("  %-3s %-27s %s\n", option->letter ? letter : "", names, option->help);
     }
-    printf("  -h, %-22s show this help\n\nExample:\n  %s\n", "--help", command->example);
+    printf("  -h, %-27s show this help\n\nExample:\n  %s\n", "--help", command->example);
 }
 
 static bool unknown_option(const struct command *command, const char *written, const char *name,

@@ -1,14 +1,16 @@
-#include <fcntl.h>
+#include <stdio.h>
+#include <sys/wait.h>
 #include <unistd.h>
 
-#include "base/loop.h"
 #include "base/units.h"
 #include "cli/commands.h"
+#include "cli/job_options.h"
 #include "image/store.h"
 #include "supervisor/sandbox.h"
 
 enum {
-    CPUS_MAX = 255
+    CPUS_MAX = 255,
+    SANDBOX_NAME_MAX = 64
 };
 #define MEMORY_MIN (128 * MIB)
 #define DISK_MIN (8 * MIB)
@@ -16,80 +18,73 @@ enum {
 
 struct settings {
     struct sandbox_plan plan;
-    const char *workspace, *out_directory, *kernel, *result_path;
-    bool no_workspace, cold;
+    const char *workspace, *out_directory, *result_path, *setup;
+    bool no_workspace, cold, detach;
 };
-
-static void set_variable(struct strings *env, const char *assignment)
-{
-    size_t name_length = strcspn(assignment, "=") + 1;
-    for (size_t i = 0; i < env->count; i++) {
-        if (strncmp(env->items[i], assignment, name_length) == 0) {
-            free(env->items[i]);
-            env->items[i] = copy_string(assignment);
-            return;
-        }
-    }
-    strings_add(env, assignment);
-}
-
-static bool add_variable(void *env, const char *text, struct error *error)
-{
-    if (!*text || *text == '=')
-        return fail(error, "the variable has no name; write VAR=VALUE, or VAR to pass your own");
-    if (strchr(text, '=')) {
-        set_variable(env, text);
-        return true;
-    }
-    for (char **ours = environ; *ours; ours++)
-        if (text_starts_with(*ours, text) && (*ours)[strlen(text)] == '=')
-            set_variable(env, *ours);
-    return true;
-}
 
 static bool add_result(void *results, const char *path, struct error *error)
 {
     return results_want(results, path, error);
 }
 
-static bool set_accelerator(void *field, const char *value, struct error *error)
+static bool add_port(void *ports, const char *text, struct error *error)
 {
-    static const char *const names[] = {
-        [ACCEL_AUTO] = "auto", [ACCEL_KVM] = "kvm", [ACCEL_TCG] = "tcg"};
-    for (enum accelerator each = ACCEL_AUTO; each <= ACCEL_TCG; each++) {
-        if (strcasecmp(value, names[each]) == 0) {
-            *(enum accelerator *)field = each;
-            return true;
-        }
-    }
-    return fail(error, "'%s' is not auto, kvm or tcg", value);
+    return published_ports_add(ports, text, error);
+}
+
+static bool add_label(void *field, const char *text, struct error *error)
+{
+    json_t **labels = field;
+    size_t length = strcspn(text, "=");
+    *labels = *labels ? *labels : json_object();
+    return (length > 0 && text[length] &&
+            json_object_setn_new(*labels, text, length, json_text(text + length + 1)) == 0) ||
+           fail(error, "'%s' is not KEY=VALUE", text);
+}
+
+static bool set_name(void *field, const char *name, struct error *error)
+{
+    size_t length =
+        strspn(name, "abcdefghijklmnopqrstuvwxyzABCDEFGHIJKLMNOPQRSTUVWXYZ0123456789._-");
+    return (!name[length] && length <= SANDBOX_NAME_MAX && !strchr("._-", *name) &&
+            set_text(field, name, error)) ||
+           fail(error, "use up to %d letters, digits and ._-, beginning with a letter or digit",
+                SANDBOX_NAME_MAX);
 }
 
 #define AT(member) offsetof(struct settings, member)
+#define RESULT_PATH_OFFSET AT(result_path)
 
 static const struct option_spec options[] = {
     {"image", 0, "NAME", set_text, AT(plan.image_name), "root file system (default: busybox)"},
     {"workspace", 0, "DIR", set_text, AT(workspace), "copied to /workspace (default: .)"},
     {"no-workspace", 0, NULL, set_flag, AT(no_workspace), "start in an empty /workspace"},
-    {"include-ignored", 0, NULL, set_flag, AT(plan.workspace.include_ignored),
+    {"include-ignored", 0, NULL, set_flag, AT(plan.session.workspace.include_ignored),
      "also copy what git ignores"},
-    {"out", 0, "PATH", add_result, AT(plan.results), "copy PATH back after the run; repeatable"},
+    {"out", 0, "PATH", add_result, AT(plan.session.results),
+     "copy PATH back after the run; repeatable"},
     {"out-dir", 0, "DIR", set_text, AT(out_directory), "where to (default: ./bulkhead-out)"},
     {"allow", 0, "RULE", add_allow, AT(plan.policy), "permit a host, *.domain or address[:ports]"},
     {"deny", 0, "RULE", add_deny, AT(plan.policy), "refuse one, whatever else allows it"},
-    {"env", 'e', "VAR[=VALUE]", add_variable, AT(plan.job.env), "set a variable, or pass your own"},
-    {"interactive", 'i', NULL, set_flag, AT(plan.job.has_stdin), "pass standard input"},
+    {"setup", 0, "'SHELL'", set_text, AT(setup), "run this first, as root"},
+    {"setup-allow", 0, "RULE", add_allow, AT(plan.setup_policy),
+     "permit a host until the setup has ended"},
+    {"save-image", 0, "NAME", set_text, AT(plan.saved_image),
+     "keep the setup's result as an image"},
+    {"publish", 'p', "[ADDR:]HOST:GUEST", add_port, AT(plan.ports),
+     "reach a TCP port of the guest's"},
+    {"name", 0, "NAME", set_name, AT(plan.name), "keep its files and output until `bulkhead rm`"},
+    {"label", 0, "KEY=VALUE", add_label, AT(plan.labels), "for `ps` and the event log"},
+    {"detach", 'd', NULL, set_flag, AT(detach), "print the ID and return; COMMAND is optional"},
     {"cpus", 0, "N", set_count, AT(plan.machine.cpus), "processors (default: 1)"},
     {"memory", 0, "SIZE", set_size, AT(plan.machine.memory), "RAM (default: 1G)"},
     {"disk", 0, "SIZE", set_size, AT(plan.machine.disk), "room for all writes (default: 8G)"},
-    {"timeout", 0, "DURATION", set_duration, AT(plan.timeout_ms),
-     "end with 124 after this, boot included"},
     {"accel", 0, "auto|kvm|tcg", set_accelerator, AT(plan.machine.accelerator),
      "tcg is no security boundary"},
-    {"kernel", 0, "PATH", set_text, AT(kernel), "a linux-image .deb, its directory or a vmlinuz"},
+    {"kernel", 0, "PATH", set_text, AT(plan.kernel_choice),
+     "a linux-image .deb, its directory or a vmlinuz"},
     {"cold", 0, NULL, set_flag, AT(cold), "boot the guest's kernel, as every run does"},
-    {"result", 0, "FILE", set_text, AT(result_path), "write outcome, timings and denials as JSON"},
-    {"quiet", 'q', NULL, set_quiet, 0, "print no warnings or denials, only failures"},
+    JOB_OPTIONS,
     {0},
 };
 
@@ -102,58 +97,67 @@ static bool check_size(const char *option, uint64_t size, uint64_t least, struct
 
 static bool check_settings(const struct settings *settings, char **operands, struct error *error)
 {
-    const struct machine *machine = &settings->plan.machine;
-    if (!operands[0])
+    const struct sandbox_plan *plan = &settings->plan;
+    if (!operands[0] && !settings->detach && !plan->saved_image)
         return fail(error, "no command to run; for example: bulkhead run -- uname -a");
     if (settings->workspace && settings->no_workspace)
         return fail(error, "--workspace and --no-workspace contradict each other; give one");
-    if (machine->cpus > CPUS_MAX)
+    if (!settings->setup && (plan->saved_image || plan->setup_policy.count))
+        return fail(error, "--setup-allow and --save-image need --setup 'SHELL'");
+    if (settings->detach && plan->session.job.has_stdin && isatty(STDIN_FILENO))
+        return fail(
+            error,
+            "-d cannot keep reading the terminal; leave out -i, and use `bulkhead exec -it`");
+    if (plan->machine.cpus > CPUS_MAX)
         return fail(error, "--cpus must be between 1 and %d", CPUS_MAX);
-    return check_size("--memory", machine->memory, MEMORY_MIN, error) &&
-           check_size("--disk", machine->disk, DISK_MIN, error);
+    return check_size("--memory", plan->machine.memory, MEMORY_MIN, error) &&
+           check_size("--disk", plan->machine.disk, plan->name ? 4 * DISK_MIN : DISK_MIN, error);
 }
 
 static bool prepare(struct settings *settings, char **operands, struct error *error)
 {
     struct sandbox_plan *plan = &settings->plan;
+    struct session_plan *session = &plan->session;
     char qemu[PATH_MAX];
     if (!check_settings(settings, operands, error) || !tool_find(&tool_qemu, qemu, error))
         return false;
-    while (*operands)
-        strings_add(&plan->job.argv, *operands++);
-    for (size_t i = 0; i < plan->results.wanted.count; i++)
-        strings_add(&plan->job.results, plan->results.wanted.items[i]);
+    job_take_command(&session->job, operands);
+    if (settings->setup) {
+        strings_add(&session->job.setup, "/bin/sh");
+        strings_add(&session->job.setup, "-c");
+        strings_add(&session->job.setup, settings->setup);
+    }
     plan->machine.disk -= plan->machine.disk % (4 * KIB);
-    plan->job.has_workspace = !settings->no_workspace;
-    if (plan->job.has_workspace &&
-        !workspace_open(&plan->workspace, settings->workspace ? settings->workspace : ".", error))
+    session->results_max = plan->machine.disk;
+    session->hides_output = session->job.waits = settings->detach;
+    session->job.has_files = !settings->no_workspace;
+    if (session->job.has_files &&
+        !workspace_open(&session->workspace, settings->workspace ? settings->workspace : ".",
+                        error))
         return false;
-    if (!kernel_prepare(settings->kernel, &plan->machine.kernel, error))
-        return false;
-    if (plan->results.wanted.count == 0)
+    struct results *results = &session->results;
+    if (results->wanted.count == 0)
         return true;
-    if (!results_open(&plan->results, settings->out_directory, error))
+    if (!results_open(results, settings->out_directory, error))
         return false;
-    strings_add(&plan->workspace.left_out, plan->results.made_directory
-                                               ? plan->results.directory
-                                               : plan->results.staging.path);
+    strings_add(&session->workspace.left_out,
+                results->made_directory ? results->directory : results->staging.path);
     return true;
 }
 
-/* It is opened first, so that a bad path costs no run and an old result is never taken for new. */
-static bool open_result(const char *path, int *fd, struct error *error)
+/* Returns only in the child, which supervises. The parent leaves once the command has started. */
+static bool fork_supervisor(int *detach_fd, struct error *error)
 {
-    *fd = path ? open(path, O_WRONLY | O_CREAT | O_TRUNC | O_CLOEXEC | O_NOCTTY, 0666) : -1;
-    return !path || *fd >= 0 || fail_errno(error, "--result: cannot write %s", path);
-}
-
-static bool write_result(int fd, const struct outcome *outcome, struct error *error)
-{
-    AUTO_JSON json_t *result = outcome_json(outcome);
-    AUTO_BUFFER struct buffer text = {0};
-    json_serialise(result, true, &text);
-    return fd < 0 || write_all(fd, buffer_bytes(&text), text.length) ||
-           fail_errno(error, "cannot write the --result file");
+    AUTO_CLOSE int news = -1;
+    char id[32] = "";
+    struct child child = {.pid = make_pipe(&news, detach_fd) ? fork() : -1};
+    if (child.pid <= 0)
+        return child.pid == 0 || fail_errno(error, "cannot start a process");
+    close_fd(detach_fd);
+    if (read_fully(news, id, sizeof id - 1) > 0)
+        _exit(dprintf(STDOUT_FILENO, "%s\n", id) > 0 ? 0 : EXIT_OWN_FAILURE);
+    child_wait(&child);
+    _exit(WIFEXITED(child.status) ? WEXITSTATUS(child.status) : 128 + WTERMSIG(child.status));
 }
 
 static int run(const struct command *command, char **arguments)
@@ -163,30 +167,20 @@ static int run(const struct command *command, char **arguments)
                  .image_name = BUILT_IN_IMAGE},
         .out_directory = "bulkhead-out",
     };
-    struct sandbox_plan *plan = &settings.plan;
     struct outcome outcome = {0};
     struct error error;
     AUTO_CLOSE int result_fd = -1;
-    strings_add(&plan->job.env,
-                "PATH=/usr/local/sbin:/usr/local/bin:/usr/sbin:/usr/bin:/sbin:/bin");
-    strings_add(&plan->job.env, "HOME=/root");
     bool parsed = options_parse(command, arguments, &settings, &outcome.error);
-    if (open_result(settings.result_path, &result_fd, parsed ? &outcome.error : &error) && parsed &&
-        prepare(&settings, arguments, &outcome.error)) {
-        sandbox_run(plan, &outcome);
+    if (result_open(settings.result_path, &result_fd, parsed ? &outcome.error : &error) && parsed &&
+        prepare(&settings, arguments, &outcome.error) &&
+        (!settings.detach || fork_supervisor(&settings.plan.detach_fd, &outcome.error))) {
+        sandbox_run(&settings.plan, &outcome);
     } else {
         outcome.kind = OUTCOME_ERROR;
         say("%s", outcome.error.text);
     }
-    int status = write_result(result_fd, &outcome, &error)
-                     ? outcome_exit_status(&outcome)
-                     : command_failed(&error, EXIT_OWN_FAILURE);
-    json_decref(outcome.details);
-    results_free(&plan->results);
-    workspace_free(&plan->workspace);
-    job_free(&plan->job);
-    policy_free(&plan->policy);
-    return status;
+    sandbox_plan_free(&settings.plan);
+    return result_write(result_fd, &outcome);
 }
 
 const struct command command_run = {

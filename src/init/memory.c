@@ -39,7 +39,7 @@ void memory_end_stalls(struct loop *loop)
         watch_set(loop, &pressure, EPOLLPRI);
 }
 
-bool memory_ran_out(void)
+uint64_t memory_victims(void)
 {
-    return statistic("/proc/vmstat", "\noom_kill ") > 0;
+    return statistic("/proc/vmstat", "\noom_kill ");
 }

@@ -82,13 +82,14 @@ static bool is_read_only(const char *device)
     return ioctl(fd, BLKROGET, &read_only) == 0 && read_only;
 }
 
-static bool mount_disks(struct error *error)
+static bool mount_disks(bool keeps_disk, struct error *error)
 {
     bool image_first = is_read_only("/dev/vda");
     const struct mount_point image = {image_first ? "/dev/vda" : "/dev/vdb", "/image", "squashfs",
                                       MS_RDONLY, NULL};
     const struct mount_point scratch = {image_first ? "/dev/vdb" : "/dev/vda", "/scratch", "ext4",
-                                        MS_NOATIME, "noinit_itable,nobarrier"};
+                                        MS_NOATIME,
+                                        keeps_disk ? "noinit_itable" : "noinit_itable,nobarrier"};
     const struct mount_point root[] = {
         {"overlay", "/root", "overlay", 0,
          "lowerdir=/image,upperdir=/scratch/upper,workdir=/scratch/work"},
@@ -149,9 +150,9 @@ static bool furnish(struct error *error)
            put_file("/etc/resolv.conf", "nameserver 198.19.255.1\n", error);
 }
 
-bool system_mount_root(struct error *error)
+bool system_mount_root(bool keeps_disk, struct error *error)
 {
-    return mount_disks(error) && enter_root(error) && furnish(error);
+    return mount_disks(keeps_disk, error) && enter_root(error) && furnish(error);
 }
 
 bool system_set_clock_and_seed(const struct job *job, struct error *error)

@@ -9,5 +9,5 @@
 /* Loads the modules, and opens the line to the supervisor. Returns -1 on failure. */
 int system_boot(struct error *error);
 /* The image, under an overlay on the scratch disk, becomes the root. */
-MUST_CHECK bool system_mount_root(struct error *error);
+MUST_CHECK bool system_mount_root(bool keeps_disk, struct error *error);
 MUST_CHECK bool system_set_clock_and_seed(const struct job *job, struct error *error);

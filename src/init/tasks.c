@@ -3,10 +3,12 @@
 #include <errno.h>
 #include <fcntl.h>
 #include <signal.h>
+#include <sys/ioctl.h>
 #include <sys/resource.h>
 #include <unistd.h>
 
 #include "base/files.h"
+#include "init/root_tar.h"
 #include "init/system.h"
 #include "wire/selection.h"
 #include "wire/tree.h"
@@ -16,28 +18,62 @@ enum {
     EXIT_NOT_FOUND = 127
 };
 
-int task_unpack_workspace(const void *job)
+static int complain(const struct error *error)
 {
-    (void)job;
-    struct error error;
-    if (tree_unpack(STDIN_FILENO, open_directory(AT_FDCWD, WORKSPACE), UINT64_MAX, &error))
-        return 0;
-    if (errno == ENOSPC)
-        say("it does not fit on the sandbox's disk; raise --disk");
-    else
-        say("%s", error.text);
+    say("%s",
+        errno == ENOSPC ? "it does not fit on the sandbox's disk; raise --disk" : error->text);
     return 1;
 }
 
-int task_run_command(const void *context)
+static int open_place(const char *place, struct error *error)
 {
-    const struct job *job = context;
-    const struct rlimit files = {1024, MIB}; /* as systemd sets them */
-    const char *name = job->argv.items[0];
-    setrlimit(RLIMIT_NOFILE, &files);
-    umask(022);
-    environ = job->env.items;
-    execvp(name, job->argv.items);
+    int fd = open(*place ? place : WORKSPACE, O_RDONLY | O_DIRECTORY | O_CLOEXEC);
+    if (fd < 0)
+        error_set_errno(error, "cannot open %s in the sandbox", place);
+    return fd;
+}
+
+int task_unpack_files(const void *context)
+{
+    const struct errand *errand = context;
+    const struct job *job = errand->job;
+    struct error error;
+    account_become(errand->account);
+    struct tree_target target = {open_place(job->place, &error), UINT64_MAX, job->place[0] != '\0',
+                                 NULL};
+    struct stat old;
+    bool existed = job->only_contents && lstat(job->place, &old) == 0 && S_ISREG(old.st_mode);
+    if (job->only_contents && (target.directory >= 0 || !job->may_rename)) {
+        say("%s is a directory", job->place);
+        return 1;
+    }
+    if (target.directory < 0) {
+        char directory[PATH_MAX];
+        text_format(directory, sizeof directory, "%s", job->place);
+        if (job->may_rename) {
+            path_to_parent(directory);
+            target.top_name = path_last(job->place);
+        }
+        target.directory =
+            make_directories(directory, 0755, &error) ? open_place(directory, &error) : -1;
+    }
+    if (target.directory < 0 || !tree_unpack_to(STDIN_FILENO, &target, &error))
+        return complain(&error);
+    return existed && chmod(job->place, old.st_mode & 0777) < 0;
+}
+
+static int wait_for_end(const struct job *job)
+{
+    close(EXEC_REPORT_FD);
+    for (char ignored[4096]; job->has_stdin && read(STDIN_FILENO, ignored, sizeof ignored) > 0;)
+        continue;
+    if (job->waits && !job->has_stdin)
+        pause();
+    return 0;
+}
+
+static int explain_failed_exec(const char *name)
+{
     if (errno == ENOENT && strchr(name, '/') && path_exists(name)) {
         say("%s: its interpreter or dynamic loader is not in the image", name);
         return EXIT_NOT_EXECUTABLE;
@@ -50,23 +86,51 @@ int task_run_command(const void *context)
     return EXIT_NOT_EXECUTABLE;
 }
 
-static enum tree_choice choose_result(void *job, const struct tree_entry *entry,
+int task_run_command(const void *context)
+{
+    const struct errand *errand = context;
+    const struct rlimit files = {1024, MIB}; /* as systemd sets them */
+    if (errand->argv->count == 0)
+        return wait_for_end(errand->job);
+    setrlimit(RLIMIT_NOFILE, &files);
+    umask(022);
+    if (errand->takes_terminal)
+        INVARIANT(ioctl(STDOUT_FILENO, TIOCSCTTY, 0) == 0 &&
+                  fchown(STDOUT_FILENO, errand->account->user, (gid_t)-1) == 0);
+    account_become(errand->account);
+    environ = errand->job->env.items;
+    setenv("HOME", errand->account->home, false);
+    fcntl(EXEC_REPORT_FD, F_SETFD, FD_CLOEXEC);
+    execvp(errand->argv->items[0], errand->argv->items);
+    uint8_t status = (uint8_t)explain_failed_exec(errand->argv->items[0]);
+    return write_all(EXEC_REPORT_FD, &status, 1) ? status : EXIT_OWN_FAILURE;
+}
+
+static enum tree_choice choose_result(void *wanted, const struct tree_entry *entry,
                                       struct buffer *contents, struct error *error)
 {
     (void)contents;
     (void)error;
-    const struct strings *wanted = &((const struct job *)job)->results;
     return is_selected(wanted, entry->path, S_ISDIR(entry->status.st_mode)) ? TREE_KEEP : TREE_SKIP;
 }
 
-int task_pack_results(const void *job)
+/* On EPIPE the host's side has stopped, and says why. */
+int task_pack_results(const void *context)
 {
+    const struct job *job = ((const struct errand *)context)->job;
+    const struct tree_hooks hooks = {.choose = choose_result, .context = (void *)&job->results};
     struct error error;
     signal(SIGPIPE, SIG_IGN);
-    if (tree_pack(open_directory(AT_FDCWD, WORKSPACE), STDOUT_FILENO, choose_result, (void *)job,
-                  &error) ||
-        errno == EPIPE) /* the host's unpacker has stopped, and says why */
-        return 0;
-    say("%s", error.text);
-    return 1;
+    int place = open_place(job->place, &error);
+    return (place >= 0 && tree_pack(place, STDOUT_FILENO, &hooks, &error)) || errno == EPIPE
+               ? 0
+               : complain(&error);
+}
+
+int task_pack_root(const void *context)
+{
+    (void)context;
+    struct error error;
+    signal(SIGPIPE, SIG_IGN);
+    return root_tar_write(STDOUT_FILENO, &error) || errno == EPIPE ? 0 : complain(&error);
 }

@@ -1,9 +1,24 @@
-/* What init's children do. Each takes the job and returns an exit status. */
+/* What a job's children do. Each takes a `struct errand` and returns an exit status. */
 #pragma once
 
+#include "init/account.h"
+#include "wire/guest_message.h"
+
+enum {
+    EXEC_REPORT_FD = 3
+}; /* closes when the command is executed, and else gets its status */
+
+struct errand {
+    const struct job *job;
+    const struct account *account;
+    const struct strings *argv;
+    bool takes_terminal;
+};
+
 /* From standard input. */
-int task_unpack_workspace(const void *job);
-/* Returns only if the command cannot be executed. */
-int task_run_command(const void *job);
-/* To standard output. */
-int task_pack_results(const void *job);
+int task_unpack_files(const void *errand);
+/* Returns only if nothing is executed. */
+int task_run_command(const void *errand);
+/* These two write to standard output. */
+int task_pack_results(const void *errand);
+int task_pack_root(const void *errand);

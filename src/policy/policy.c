@@ -13,6 +13,14 @@ bool policy_add(struct policy *policy, const char *text, bool deny, struct error
     return true;
 }
 
+void policy_extend(struct policy *policy, const struct policy *other)
+{
+    policy->rules =
+        reallocate(policy->rules, policy->count + other->count + 1, sizeof *policy->rules);
+    for (size_t i = 0; i < other->count; i++)
+        policy->rules[policy->count++] = other->rules[i];
+}
+
 void policy_free(struct policy *policy)
 {
     free(policy->rules);

@@ -33,6 +33,8 @@ struct verdict {
 };
 
 MUST_CHECK bool policy_add(struct policy *policy, const char *text, bool deny, struct error *error);
+/* Adds all of `other`'s rules. */
+void policy_extend(struct policy *policy, const struct policy *other);
 void policy_free(struct policy *policy);
 
 /* Whether a name may be looked up at all, before any port is known. */

@@ -46,6 +46,7 @@ static void stop_trying(struct connection *connection)
 {
     list_remove(&connection->waiter.node);
     timer_stop(&connection->next_attempt);
+    connection->pending = 0;
     for (size_t i = 0; i < connection->attempt_count; i++)
         watch_close(connection->dialer->loop, &connection->attempts[i].watch);
 }
@@ -202,6 +203,13 @@ bool dialer_dial(struct dialer *dialer, const struct gate_message *dial)
     return true;
 }
 
+/* Unlike close(), this resets the connection while a copy of the socket is still open. */
+static void disconnect(int fd)
+{
+    const struct sockaddr nowhere = {.sa_family = AF_UNSPEC};
+    (void)connect(fd, &nowhere, sizeof nowhere);
+}
+
 static void release(struct connection *connection, const struct gate_message *close)
 {
     struct dialer *dialer = connection->dialer;
@@ -213,9 +221,7 @@ static void release(struct connection *connection, const struct gate_message *cl
                                   "sent", (json_int_t)(close->sent & INT64_MAX), "received",
                                   (json_int_t)(close->received & INT64_MAX)));
     if (connection->fd >= 0 && close->aborted && connection->to.protocol == IPPROTO_TCP) {
-        /* Unlike close(), this resets the connection while a copy of the socket is still open. */
-        const struct sockaddr nowhere = {.sa_family = AF_UNSPEC};
-        (void)connect(connection->fd, &nowhere, sizeof nowhere);
+        disconnect(connection->fd);
     } else if (connection->fd >= 0) {
         reset_on_close(connection->fd, false);
         shutdown(connection->fd, SHUT_RDWR);
@@ -270,6 +276,18 @@ void dialer_abort_all(struct dialer *dialer)
     for (size_t i = 0; i < FLOWS_MAX; i++)
         if (dialer->connections[i])
             release(dialer->connections[i], &(struct gate_message){.aborted = true});
+}
+
+void dialer_change_policy(struct dialer *dialer, const struct policy *policy)
+{
+    dialer->policy = policy;
+    for (size_t i = 0; i < FLOWS_MAX; i++) {
+        struct connection *connection = dialer->connections[i];
+        if (connection && connection->fd >= 0)
+            disconnect(connection->fd);
+        else if (connection && (connection->pending > 0 || list_linked(&connection->waiter.node)))
+            answer(connection, ANSWER_DENIED);
+    }
 }
 
 bool dialer_open(struct dialer *dialer, struct loop *loop, const struct policy *policy,

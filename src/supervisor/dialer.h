@@ -23,6 +23,8 @@ MUST_CHECK bool dialer_open(struct dialer *dialer, struct loop *loop, const stru
                             struct event_log *log, struct error *error);
 /* Resets every connection, whoever else holds its socket. */
 void dialer_abort_all(struct dialer *dialer);
+/* Ends every connection, and judges the next ones by `policy`. The gate finds them reset. */
+void dialer_change_policy(struct dialer *dialer, const struct policy *policy);
 void dialer_close(struct dialer *dialer);
 
 /* These return false if no honest gate would have asked. */

@@ -36,6 +36,7 @@ json_t *outcome_json(const struct outcome *outcome)
         [OUTCOME_SIGNALLED] = "signalled",
         [OUTCOME_TIMEOUT] = "timeout",
         [OUTCOME_OUT_OF_MEMORY] = "out-of-memory",
+        [OUTCOME_SETUP_FAILED] = "setup-failed",
         [OUTCOME_ERROR] = "error",
     };
     uint64_t command_end = outcome->exited ? outcome->exited : outcome->ended;
@@ -48,7 +49,9 @@ json_t *outcome_json(const struct outcome *outcome)
                   "exit_code", outcome_exit_status(outcome), "timings", timings, "denials");
     if (outcome->kind == OUTCOME_SIGNALLED)
         json_object_set_new(result, "signal", json_integer(outcome->code));
-    if (outcome->kind == OUTCOME_ERROR)
+    if (outcome->disk_full)
+        json_object_set_new(result, "disk_full", json_true());
+    if (outcome->kind >= OUTCOME_SETUP_FAILED)
         json_object_set_new(result, "error", json_text(outcome->error.text));
     if (outcome->details)
         json_object_update(result, outcome->details);

@@ -9,13 +9,15 @@ enum outcome_kind {
     OUTCOME_SIGNALLED,
     OUTCOME_TIMEOUT,
     OUTCOME_OUT_OF_MEMORY,
+    OUTCOME_SETUP_FAILED,
     OUTCOME_ERROR,
 };
 
 struct outcome {
     enum outcome_kind kind;
     int code;           /* the command's exit code, or its signal */
-    struct error error; /* for OUTCOME_ERROR */
+    struct error error; /* for OUTCOME_ERROR and OUTCOME_SETUP_FAILED */
+    bool disk_full;
     /* On the monotonic clock; 0 for what never happened. */
     uint64_t began, booted, started, exited, ended;
     json_t *details; /* the sandbox's ID, denials and the like; NULL if there was no sandbox */

@@ -6,6 +6,8 @@
 #include <unistd.h>
 
 #include "base/io.h"
+#include "base/text.h"
+#include "supervisor/output_log.h"
 #include "supervisor/terminal_filter.h"
 
 enum {
@@ -29,10 +31,21 @@ static bool write_patiently(int fd, const uint8_t *bytes, size_t length)
     return true;
 }
 
+static bool write_with_returns(int fd, const uint8_t *bytes, size_t length)
+{
+    for (const uint8_t *newline; (newline = memchr(bytes, '\n', length)); bytes = newline + 1) {
+        if (!write_patiently(fd, bytes, (size_t)(newline - bytes)) ||
+            !write_patiently(fd, (const uint8_t *)"\r\n", 2))
+            return false;
+        length -= (size_t)(newline + 1 - bytes);
+    }
+    return write_patiently(fd, bytes, length);
+}
+
 static void *copy(void *context)
 {
     struct relay *relay = context;
-    struct terminal_filter filter = {0};
+    struct terminal_filter filter = {.full_screen = relay->full_screen};
     uint8_t block[BLOCK_SIZE], filtered[3 * (BLOCK_SIZE + TERMINAL_HELD_MAX)];
     bool to_terminal = isatty(relay->to);
     for (;;) {
@@ -42,13 +55,21 @@ static void *copy(void *context)
         if (count <= 0)
             break;
         size_t length = (size_t)count;
+        if (relay->logged_as)
+            output_log_add(relay->logged_as, block, length);
+        if (relay->to < 0)
+            continue;
         if (to_terminal)
             length = terminal_filter(&filter, block, length, filtered);
-        if (!write_patiently(relay->to, to_terminal ? filtered : block, length)) {
+        if (!(to_terminal && relay->adds_returns ? write_with_returns : write_patiently)(
+                relay->to, to_terminal ? filtered : block, length)) {
             relay->failure = errno == EPIPE ? 0 : errno;
             break;
         }
     }
+    const char *reset = terminal_filter_reset(&filter);
+    if (to_terminal && relay->full_screen)
+        write_patiently(relay->to, (const uint8_t *)reset, strlen(reset));
     close(relay->is_input ? relay->to : relay->from);
     close(relay->done_writer);
     return NULL;

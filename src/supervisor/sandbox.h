@@ -1,22 +1,25 @@
-/* One sandbox, from nothing to nothing. */
+/* One sandbox, from nothing to nothing, or to a disk that is kept. */
 #pragma once
 
 #include "policy/policy.h"
-#include "supervisor/outcome.h"
+#include "supervisor/entrances.h"
+#include "supervisor/session.h"
 #include "supervisor/vmm.h"
-#include "wire/guest_message.h"
-#include "workspace/copy_in.h"
-#include "workspace/results.h"
 
 struct sandbox_plan {
+    struct session_plan session;
     struct machine machine;
     const char *image_name;
-    struct policy policy;
-    struct job job;
-    struct workspace workspace; /* if the job has one */
-    struct results results;     /* opened, if any are wanted */
-    uint64_t timeout_ms;        /* 0 for none */
+    const char *kernel_choice;
+    struct policy policy, setup_policy; /* the second comes on top of the first, for a while */
+    const char *saved_image;            /* the name under which to keep the setup's result */
+    const char *name;
+    json_t *labels;
+    struct published_ports ports;
+    int detach_fd; /* if not 0: gets the ID once the command has started, and we let go of stderr */
+    int reopen_disk; /* if not 0: an earlier sandbox's disk, in place of a new one */
 };
 
 /* Says why, if it did not end well. When it returns, no process of the sandbox is left. */
 void sandbox_run(struct sandbox_plan *plan, struct outcome *outcome);
+void sandbox_plan_free(struct sandbox_plan *plan);

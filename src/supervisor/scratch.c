@@ -18,28 +18,37 @@ static int open_nameless(const char *directory)
     return fd;
 }
 
-int scratch_create(uint64_t size, struct error *error)
+int scratch_create(uint64_t size, const char *kept_path, struct error *error)
 {
     char directory[PATH_MAX], program[PATH_MAX];
     if (!tool_find(&tool_mke2fs, program, error) ||
         !home_directory(HOME_CACHE, "scratch", directory, error))
         return -1;
-    AUTO_CLOSE int fd = open_nameless(directory);
+    AUTO_CLOSE int fd = kept_path ? open(kept_path, O_RDWR | O_CREAT | O_EXCL | O_CLOEXEC, 0600)
+                                  : open_nameless(directory);
+    if (kept_path)
+        text_format(directory, sizeof directory, "%s", kept_path);
     if (fd < 0 || ftruncate(fd, (off_t)size) < 0) {
         error_set_errno(error, "cannot make a disk of %s in %s", format_size(size).text, directory);
         return -1;
     }
-    /* Nothing on it survives the guest, so it needs no journal and no copies. The features are
+    /* Only a disk that outlives its guest needs a journal. The features are
      * spelled out because the host's defaults may be newer than the guest's kernel. */
     static const char features[] =
         "-Onone,extent,dir_index,filetype,flex_bg,large_file,huge_file,dir_nlink,extra_isize,"
         "ext_attr,sparse_super,sparse_super2,uninit_bg";
     const char *const argv[] = {
-        program,           "-qF",
-        "-b4096",          "-I256",
-        "-i8192",          "-m0",
-        features,          "-Elazy_itable_init=1,nodiscard,num_backup_sb=0,root_owner=0:0",
-        "/proc/self/fd/3", NULL};
+        program,
+        "-qF",
+        "-b4096",
+        "-I256",
+        "-i8192",
+        "-m0",
+        features,
+        kept_path ? "-Ohas_journal" : "-O^has_journal",
+        "-Elazy_itable_init=1,lazy_journal_init=1,nodiscard,num_backup_sb=0,root_owner=0:0",
+        "/proc/self/fd/3",
+        NULL};
     const struct spawn spawn = {.argv = argv, .fds = (int[]){-1, -1, -1, fd}, .fd_count = 4};
     if (child_run(&spawn, NULL, error))
         return take_fd(&fd);

@@ -73,7 +73,7 @@ static bool serve(struct server *server, const char *socket_path, struct error *
 bool serve_run(const struct service_plan *plan, const char *socket_path, struct error *error)
 {
     AUTO_FREE struct server *server = allocate(1, sizeof *server);
-    AUTO_CLOSE int signals = signals_open(error), listener = -1;
+    AUTO_CLOSE int signals = signals_open(false, error), listener = -1;
     if (signals < 0 || !listen_at(socket_path, &listener, error))
         return false;
     server->listener = (struct watch){.fd = listener, .ready = vmm_arrived};

@@ -1,10 +1,9 @@
 #include "supervisor/signals.h"
 
-#include <signal.h>
 #include <sys/signalfd.h>
 #include <unistd.h>
 
-int signals_open(struct error *error)
+int signals_open(bool has_guest, struct error *error)
 {
     static const int handled[] = {SIGINT, SIGTERM, SIGHUP, SIGQUIT, SIGUSR1, SIGUSR2};
     sigset_t set;
@@ -13,6 +12,10 @@ int signals_open(struct error *error)
         struct sigaction current;
         if (sigaction(handled[i], NULL, &current) == 0 && current.sa_handler != SIG_IGN)
             sigaddset(&set, handled[i]);
+    }
+    if (has_guest) {
+        sigaddset(&set, SIGWINCH);
+        sigaddset(&set, SIGNAL_END_NOW);
     }
     signal(SIGPIPE, SIG_IGN);
     sigprocmask(SIG_BLOCK, &set, NULL);

@@ -3,7 +3,9 @@
 #include <errno.h>
 #include <fcntl.h>
 #include <poll.h>
+#include <sys/ioctl.h>
 #include <sys/stat.h>
+#include <termios.h>
 #include <unistd.h>
 
 #include "base/io.h"
@@ -13,6 +15,7 @@
 static struct relay input = {.done = -1}, output = {.done = -1}, errors = {.done = -1},
                     messages = {.done = -1};
 static int messages_fd = -1;
+static struct termios cooked;
 
 bool stdio_is_merged(void)
 {
@@ -23,6 +26,7 @@ bool stdio_is_merged(void)
 
 bool stdio_relay_messages(struct error *error)
 {
+    messages.logged_as = STDERR_FILENO;
     messages_fd = relay_output(&messages, STDERR_FILENO, error);
     if (messages_fd < 0)
         return false;
@@ -39,14 +43,46 @@ static bool attach(struct channel *channel, enum stream_id id, enum stream_role 
     return fd >= 0;
 }
 
-bool stdio_attach(struct channel *channel, bool with_stdin, struct error *error)
+bool stdio_attach_output(struct channel *channel, const struct job *job, bool shown,
+                         struct error *error)
 {
-    return (!with_stdin || attach(channel, STREAM_STDIN, STREAM_SENDS,
-                                  relay_input(&input, STDIN_FILENO, error))) &&
-           attach(channel, STREAM_STDOUT, STREAM_RECEIVES,
-                  relay_output(&output, STDOUT_FILENO, error)) &&
-           (stdio_is_merged() || attach(channel, STREAM_STDERR, STREAM_RECEIVES,
-                                        relay_output(&errors, STDERR_FILENO, error)));
+    output.full_screen = job->has_terminal;
+    output.logged_as = STDOUT_FILENO;
+    errors.logged_as = STDERR_FILENO;
+    return attach(channel, STREAM_STDOUT, STREAM_RECEIVES,
+                  relay_output(&output, shown ? STDOUT_FILENO : -1, error)) &&
+           (job->merge_output || job->has_terminal ||
+            attach(channel, STREAM_STDERR, STREAM_RECEIVES,
+                   relay_output(&errors, shown ? STDERR_FILENO : -1, error)));
+}
+
+bool stdio_attach_input(struct channel *channel, const struct job *job, struct error *error)
+{
+    if (job->has_terminal && tcgetattr(STDIN_FILENO, &cooked) == 0) {
+        struct termios raw = cooked;
+        cfmakeraw(&raw);
+        messages.adds_returns = tcsetattr(STDIN_FILENO, TCSANOW, &raw) == 0;
+    }
+    return attach(channel, STREAM_STDIN, STREAM_SENDS, relay_input(&input, STDIN_FILENO, error));
+}
+
+struct window_size stdio_window_size(void)
+{
+    struct winsize size;
+    for (int fd = STDIN_FILENO; fd <= STDERR_FILENO; fd++)
+        if (ioctl(fd, TIOCGWINSZ, &size) == 0 && size.ws_col > 0)
+            return (struct window_size){size.ws_row, size.ws_col};
+    return (struct window_size){24, 80};
+}
+
+/* What is still waiting may be the terminal's answer to the guest, which is not for our shell. */
+static void leave_raw_mode(void)
+{
+    if (messages.adds_returns) {
+        tcsetattr(STDIN_FILENO, TCSANOW, &cooked);
+        tcflush(STDIN_FILENO, TCIFLUSH);
+    }
+    messages.adds_returns = false;
 }
 
 static bool await(const struct relay *relay, int interrupt_fd, int patience_ms)
@@ -59,7 +95,9 @@ static bool await(const struct relay *relay, int interrupt_fd, int patience_ms)
 bool stdio_await_output(int interrupt_fd, int patience_ms)
 {
     bool output_taken = await(&output, interrupt_fd, patience_ms);
-    return await(&errors, interrupt_fd, output_taken ? patience_ms : 0) && output_taken;
+    bool errors_taken = await(&errors, interrupt_fd, output_taken ? patience_ms : 0);
+    leave_raw_mode();
+    return output_taken && errors_taken;
 }
 
 bool stdio_check(struct error *error)

@@ -22,6 +22,55 @@ static bool is_harmless_control(const char *sequence)
     return text_equal(sequence, "?25l") || text_equal(sequence, "?25h");
 }
 
+/* Each of these is undone by terminal_filter_reset(). */
+static bool are_known_modes(struct terminal_filter *filter, const char *list)
+{
+    static const unsigned long modes[] = {1,    7,    12,   25,   47,   1000, 1002,
+                                          1003, 1004, 1006, 1047, 1049, 2004, 2026};
+    bool switches_screen = false;
+    char *end = (char *)list;
+    do {
+        unsigned long mode =
+            is_one_of((uint8_t)end[1], "0123456789") ? strtoul(end + 1, &end, 10) : 0;
+        size_t i = 0;
+        while (i < COUNT_OF(modes) && modes[i] != mode)
+            i++;
+        if (i == COUNT_OF(modes))
+            return false;
+        switches_screen |= mode == 47 || mode == 1047 || mode == 1049;
+    } while (*end == ';');
+    if (!text_equal(end, "h") && !text_equal(end, "l"))
+        return false;
+    filter->on_other_screen = switches_screen ? *end == 'h' : filter->on_other_screen;
+    return true;
+}
+
+/* `sequence` is what follows ESC. The only questions are for the cursor's place and the kind of
+ * terminal, whose answers hold nothing that the guest chose. */
+static bool is_for_full_screen(struct terminal_filter *filter, const char *sequence)
+{
+    static const char *const whole[] = {"7",  "8",  "D",   "E",   "M",   "=",  ">",
+                                        "(B", "(0", "[4h", "[4l", "[6n", "[c", "[0c"};
+    for (size_t i = 0; i < COUNT_OF(whole); i++)
+        if (text_equal(sequence, whole[i]))
+            return true;
+    if (sequence[0] != '[')
+        return false;
+    const char *last = sequence + 1 + strspn(sequence + 1, "0123456789;");
+    if (sequence[1] == '?')
+        return are_known_modes(filter, sequence + 1);
+    return text_equal(last, " q") || (is_one_of((uint8_t)last[0], "@ILMPSTXZ`bdfrsu") && !last[1]);
+}
+
+const char *terminal_filter_reset(const struct terminal_filter *filter)
+{
+#define LEAVE_OTHER_SCREEN "\033[?1049l"
+    static const char reset[] =
+        LEAVE_OTHER_SCREEN "\0337\033[r\0338\033[0m\033(B\033[4l\033>\033[0 q\033[?7;25h"
+                           "\033[?1;12;1000;1002;1003;1004;1006;2004;2026l";
+    return reset + (filter->on_other_screen ? 0 : strlen(LEAVE_OTHER_SCREEN));
+}
+
 static void hold(struct terminal_filter *filter, uint8_t byte)
 {
     if (filter->held_length < TERMINAL_HELD_MAX - 1)
@@ -77,8 +126,10 @@ static void take_sequence(struct terminal_filter *filter, uint8_t byte, struct w
     } else if (filter->state == IN_ESCAPE && is_one_of(byte, "]PX^_") && filter->held_length == 2) {
         filter->state = IN_STRING;
     } else if (byte >= (filter->state == IN_CONTROL ? '@' : '0')) {
-        if (filter->state == IN_CONTROL && filter->held[filter->held_length - 1] == byte &&
-            is_harmless_control((const char *)filter->held + 2))
+        const char *sequence = (const char *)filter->held + 1;
+        if (filter->held[filter->held_length - 1] == byte &&
+            ((filter->state == IN_CONTROL && is_harmless_control(sequence + 1)) ||
+             (filter->full_screen && is_for_full_screen(filter, sequence))))
             put_bytes(out, filter->held, filter->held_length);
         filter->state = IN_TEXT;
     }

@@ -61,11 +61,12 @@ static void add_disk(struct strings *argv, const char *id, int fd, const char *m
     OPTION(argv, "-device", "virtio-blk-device,drive=%s", id);
 }
 
-static void add_devices(struct strings *argv)
+static void add_devices(struct strings *argv, const struct machine *machine)
 {
     OPTION(argv, "-global", "virtio-mmio.force-legacy=false");
     add_disk(argv, "image", IMAGE_FD, "read-only=on");
-    add_disk(argv, "scratch", SCRATCH_FD, "cache=unsafe,werror=stop");
+    add_disk(argv, "scratch", SCRATCH_FD,
+             machine->keeps_disk ? "cache=writeback,werror=stop" : "cache=unsafe,werror=stop");
     OPTION(argv, "-chardev", "socket,id=channel,fd=%d", CHANNEL_FD);
     OPTION(argv, "-device", "virtio-serial-device,max_ports=2");
     OPTION(argv, "-device", "virtserialport,chardev=channel,nr=1");
@@ -97,7 +98,7 @@ static bool prepare(struct launch *launch, const struct machine *machine, struct
     launch->jail.max_file_size = MAX(machine->memory, machine->disk);
     add_machine(&launch->argv, machine);
     add_kernel(&launch->argv, machine);
-    add_devices(&launch->argv);
+    add_devices(&launch->argv, machine);
     return true;
 }
 

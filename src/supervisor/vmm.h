@@ -11,6 +11,7 @@ struct machine {
     enum accelerator accelerator;
     unsigned cpus;
     uint64_t memory, disk;
+    bool keeps_disk;
     struct kernel kernel;
 };
 

@@ -88,7 +88,8 @@ static bool run(struct wrapper *wrapper, const struct service_plan *plan, char *
     sigset_t mask;
     sigprocmask(SIG_SETMASK, NULL, &mask);
     AUTO_CLOSE int line = -1, listener = -1;
-    if (!tap_device_none_inherited(error) || (service->signals.fd = signals_open(error)) < 0 ||
+    if (!tap_device_none_inherited(error) ||
+        (service->signals.fd = signals_open(false, error)) < 0 ||
         (listener = fork_vmm(wrapper, argv, &mask, &line, error)) < 0 ||
         !service_start(service, plan, json_pack("{so}", "program", json_text(argv[0])), error) ||
         !tap_calls_open(&wrapper->calls, &service->network, take_fd(&listener), error))

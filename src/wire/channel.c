@@ -1,6 +1,8 @@
 #include "wire/channel.h"
 
 #include <errno.h>
+#include <fcntl.h>
+#include <sys/socket.h>
 #include <unistd.h>
 
 #include "base/io.h"
@@ -23,7 +25,7 @@ static void update_watches(struct channel *channel)
         watch_set(channel->loop, &channel->watch,
                   EPOLLIN | (channel->outbox.length ? EPOLLOUT : 0));
     bool has_room = !channel->closed && channel->outbox.length < OUTBOX_PAUSE;
-    for (size_t i = 0; i < STREAM_COUNT; i++) {
+    for (size_t i = 0; i < channel->streams_touched; i++) {
         struct stream *stream = &channel->streams[i];
         if (stream->role == STREAM_SENDS && stream->watch.fd >= 0)
             watch_set(channel->loop, &stream->watch, has_room && stream->credit ? EPOLLIN : 0);
@@ -44,8 +46,14 @@ static bool drain(int fd, struct buffer *buffer)
     return true;
 }
 
+static void send_more(struct stream *stream);
+
 static void settle(struct channel *channel)
 {
+    for (struct stream *stream = channel->streams; stream < channel->streams + STREAM_FIRST_TUNNEL;
+         stream++)
+        while (stream->last_bytes && stream->credit && !stream->ended)
+            send_more(stream);
     /* What the peer wrote before it left is still to be read, and the read will see it go. */
     if (!channel->closed && !drain(channel->watch.fd, &channel->outbox))
         buffer_consume(&channel->outbox, channel->outbox.length);
@@ -88,9 +96,11 @@ static void send_more(struct stream *stream)
     if (count > 0) {
         stream->credit -= (uint32_t)count;
         queue_for(stream, FRAME_DATA, chunk, (size_t)count);
-    } else if (count == 0 || (errno != EAGAIN && errno != EINTR)) {
-        end_sending(stream);
     }
+    if (count > 0 && stream->last_bytes > count)
+        stream->last_bytes -= (uint32_t)count;
+    else if (stream->last_bytes || count == 0 || (count < 0 && errno != EAGAIN && errno != EINTR))
+        end_sending(stream);
 }
 
 static void deliver_pending(struct stream *stream)
@@ -108,6 +118,7 @@ static void deliver_pending(struct stream *stream)
     }
     stream->consumed += (uint32_t)(before - stream->pending.length);
     if (stream->ended && stream->pending.length == 0) {
+        shutdown(stream->watch.fd, SHUT_WR); /* a tunnel's socket is still open for reading */
         watch_close(stream->channel->loop, &stream->watch);
     } else if (stream->consumed >= STREAM_WINDOW / 4) {
         uint8_t amount[4];
@@ -220,7 +231,7 @@ void channel_free(struct channel *channel)
     close_channel(channel, false);
     buffer_free(&channel->inbox);
     buffer_free(&channel->outbox);
-    for (size_t i = 0; i < STREAM_COUNT; i++) {
+    for (size_t i = 0; i < channel->streams_touched; i++) {
         if (channel->streams[i].role != STREAM_UNUSED)
             watch_close(channel->loop, &channel->streams[i].watch);
         buffer_free(&channel->streams[i].pending);
@@ -235,10 +246,40 @@ void channel_send(struct channel *channel, const void *message, size_t length)
 
 void channel_attach(struct channel *channel, enum stream_id id, enum stream_role role, int fd)
 {
-    INVARIANT(channel->streams[id].role == STREAM_UNUSED && set_nonblocking(fd));
+    INVARIANT(stream_finished(&channel->streams[id]));
+    bool is_open = set_nonblocking(fd);
+    buffer_free(&channel->streams[id].pending);
+    channel->streams_touched = MAX(channel->streams_touched, (size_t)id + 1);
     channel->streams[id] = (struct stream){.channel = channel,
                                            .role = role,
                                            .watch = {.fd = fd, .ready = stream_ready},
                                            .credit = STREAM_WINDOW};
+    if (!is_open && role == STREAM_SENDS)
+        end_sending(&channel->streams[id]);
+    if (!is_open && role == STREAM_RECEIVES)
+        queue_for(&channel->streams[id], FRAME_REFUSE, NULL, 0);
     update_watches(channel);
+}
+
+void channel_wind_down(struct channel *channel, enum stream_id id)
+{
+    enum {
+        PIPE_SIZE_MAX = MIB
+    };
+    if (channel->streams[id].role == STREAM_SENDS)
+        channel->streams[id].last_bytes = PIPE_SIZE_MAX;
+    settle(channel);
+}
+
+void channel_attach_tunnel(struct channel *channel, size_t tunnel, bool is_guest, int socket)
+{
+    enum stream_id inward = STREAM_FIRST_TUNNEL + 2 * (unsigned)tunnel;
+    channel_attach(channel, inward + is_guest, STREAM_SENDS, fcntl(socket, F_DUPFD_CLOEXEC, 0));
+    channel_attach(channel, inward + !is_guest, STREAM_RECEIVES, socket);
+}
+
+bool tunnel_finished(const struct channel *channel, size_t tunnel)
+{
+    const struct stream *pair = &channel->streams[STREAM_FIRST_TUNNEL + 2 * tunnel];
+    return stream_finished(pair) && stream_finished(pair + 1);
 }

@@ -6,13 +6,19 @@
 #include "base/bytes.h"
 #include "base/loop.h"
 
+enum {
+    TUNNELS_MAX = 120
+};
+
 enum stream_id {
     STREAM_STDIN,
     STREAM_STDOUT,
     STREAM_STDERR,
     STREAM_WORKSPACE,
     STREAM_RESULTS,
-    STREAM_COUNT
+    STREAM_ROOT,
+    STREAM_FIRST_TUNNEL, /* each has two: towards the guest, and back */
+    STREAM_COUNT = STREAM_FIRST_TUNNEL + 2 * TUNNELS_MAX
 };
 
 enum {
@@ -42,7 +48,8 @@ struct stream {
     uint32_t credit;    /* what the sender may still send */
     uint32_t consumed;  /* by the receiver, and not yet credited */
     struct buffer pending;
-    bool ended; /* the sender has said so */
+    uint32_t last_bytes; /* if not 0, the sender ends after so many, or when none is waiting */
+    bool ended;          /* the sender has said so */
 };
 
 struct channel {
@@ -53,6 +60,7 @@ struct channel {
     bool (*on_message)(struct channel *channel, struct reader *message);
     struct buffer inbox, outbox;
     struct stream streams[STREAM_COUNT];
+    size_t streams_touched;
     bool closed;   /* for whatever reason */
     bool violated; /* because the peer broke the protocol */
 };
@@ -61,8 +69,15 @@ struct channel {
 void channel_open(struct channel *channel, struct loop *loop, int fd);
 void channel_free(struct channel *channel);
 void channel_send(struct channel *channel, const void *message, size_t length);
-/* Joins a stream to a pipe, which it owns. */
+/* Joins a stream that is unused or finished to a pipe or socket, which it owns. With -1 it
+ * ends at once. */
 void channel_attach(struct channel *channel, enum stream_id id, enum stream_role role, int fd);
+
+/* Ends a stream after what its pipe holds now, although someone may still have that open. */
+void channel_wind_down(struct channel *channel, enum stream_id id);
+/* Joins both of a tunnel's streams to a socket, which it owns. */
+void channel_attach_tunnel(struct channel *channel, size_t tunnel, bool is_guest, int socket);
+bool tunnel_finished(const struct channel *channel, size_t tunnel);
 
 /* True also for one that was never attached. */
 static inline bool stream_finished(const struct stream *stream)

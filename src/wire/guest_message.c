@@ -18,15 +18,26 @@ static void describe_strings(struct codec *codec, struct strings *list)
     }
 }
 
+static void describe_window(struct codec *codec, struct window_size *window)
+{
+    codec_number(codec, &window->rows);
+    codec_number(codec, &window->columns);
+}
+
 static void describe_job(struct codec *codec, struct job *job)
 {
     describe_strings(codec, &job->argv);
     describe_strings(codec, &job->env);
+    describe_strings(codec, &job->setup);
     describe_strings(codec, &job->results);
-    codec_require(codec, job->argv.count > 0);
-    codec_flag(codec, &job->has_workspace);
-    codec_flag(codec, &job->has_stdin);
-    codec_flag(codec, &job->merge_output);
+    codec_text(codec, job->user, sizeof job->user);
+    codec_text(codec, job->place, sizeof job->place);
+    bool *const flags[] = {&job->waits,         &job->has_stdin,  &job->has_terminal,
+                           &job->merge_output,  &job->has_files,  &job->may_rename,
+                           &job->only_contents, &job->sends_root, &job->keeps_disk};
+    for (size_t i = 0; i < COUNT_OF(flags); i++)
+        codec_flag(codec, flags[i]);
+    describe_window(codec, &job->window);
     codec_number(codec, &job->unix_time_ns);
     for (size_t i = 0; i < SEED_SIZE; i++)
         codec_number(codec, &job->seed[i]);
@@ -44,10 +55,24 @@ static void describe(struct codec *codec, bool job_expected, struct guest_messag
     case GUEST_SIGNAL:
         codec_choice(codec, &message->signal, NSIG);
         break;
+    case GUEST_RESIZE:
+        describe_window(codec, &message->window);
+        break;
+    case GUEST_OPEN_TUNNEL:
+    case GUEST_TUNNEL_CLOSED:
+        codec_number(codec, &message->tunnel);
+        codec_number(codec, &message->port);
+        codec_require(codec, message->tunnel < TUNNELS_MAX);
+        break;
+    case GUEST_STARTED:
+        codec_number(codec, &message->exit_code);
+        break;
+    case GUEST_SETUP_ENDED:
     case GUEST_EXITED:
         codec_number(codec, &message->exit_code);
         codec_choice(codec, &message->signal, NSIG);
         codec_flag(codec, &message->out_of_memory);
+        codec_flag(codec, &message->disk_full);
         break;
     case GUEST_FAILED:
         codec_text(codec, message->text, sizeof message->text);
@@ -81,5 +106,32 @@ void job_free(struct job *job)
 {
     strings_free(&job->argv);
     strings_free(&job->env);
+    strings_free(&job->setup);
     strings_free(&job->results);
+}
+
+static char **find_variable(const struct strings *env, const char *assignment)
+{
+    for (size_t i = 0; i < env->count; i++)
+        if (strncmp(env->items[i], assignment, strcspn(assignment, "=") + 1) == 0)
+            return &env->items[i];
+    return NULL;
+}
+
+void env_set(struct strings *env, const char *assignment)
+{
+    char **old = find_variable(env, assignment);
+    if (old) {
+        free(*old);
+        *old = copy_string(assignment);
+    } else {
+        strings_add(env, assignment);
+    }
+}
+
+void env_inherit(struct strings *env, const struct strings *defaults)
+{
+    for (size_t i = 0; i < defaults->count; i++)
+        if (!find_variable(env, defaults->items[i]))
+            strings_add(env, defaults->items[i]);
 }

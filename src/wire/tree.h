@@ -37,15 +37,36 @@ enum tree_choice {
     TREE_KEEP,
     TREE_SKIP,
     TREE_REPLACE,
+    TREE_GRAFT,
     TREE_FAIL
 };
 
-/* For TREE_REPLACE it gives a file's contents, and for TREE_FAIL an error. */
-typedef enum tree_choice tree_filter(void *context, const struct tree_entry *entry,
-                                     struct buffer *contents, struct error *error);
+struct tree_hooks {
+    /* For TREE_REPLACE it gives a file's contents. For TREE_GRAFT it gives the absolute paths, each
+     * with a NUL after it, that make up a directory in the entry's place. */
+    enum tree_choice (*choose)(void *context, const struct tree_entry *entry,
+                               struct buffer *contents, struct error *error);
+    /* If set, sees the very bytes that are sent. A length of 0 ends each entry. */
+    void (*sent)(void *context, const struct tree_entry *entry, const void *bytes, size_t length);
+    void *context;
+};
 
 /* Follows no link. Leaves out devices, sockets and pipes. Hard links become copies. */
-MUST_CHECK bool tree_pack(int directory, int out, tree_filter *filter, void *context,
+MUST_CHECK bool tree_pack(int directory, int out, const struct tree_hooks *hooks,
                           struct error *error);
-/* Only creates, so the directory should be empty. Keeps no mode bit above 0777. */
-MUST_CHECK bool tree_unpack(int in, int directory, uint64_t size_max, struct error *error);
+
+struct tree_target {
+    int directory;
+    uint64_t size_max;
+    bool overwrite;       /* otherwise it only creates, so the directory should be empty */
+    const char *top_name; /* if set, what entries at the top are called instead */
+};
+
+/* Keeps no mode bit above 0777. */
+MUST_CHECK bool tree_unpack_to(int in, const struct tree_target *target, struct error *error);
+
+MUST_CHECK static inline bool tree_unpack(int in, int directory, uint64_t size_max,
+                                          struct error *error)
+{
+    return tree_unpack_to(in, &(struct tree_target){directory, size_max, false, NULL}, error);
+}

@@ -9,8 +9,8 @@
 struct packer {
     int out;
     struct buffer pending;
-    tree_filter *filter;
-    void *context;
+    const struct tree_hooks *hooks;
+    const struct tree_entry *current;
     struct error *error;
 };
 
@@ -39,6 +39,9 @@ static void put_entry(struct packer *packer, enum tree_kind kind, const struct t
     put_le32(&out, (uint64_t)entry->status.st_mtim.tv_nsec);
     put_u8(&out, length);
     put_bytes(&out, entry->name, length);
+    packer->current = entry;
+    if (kind == TREE_DIRECTORY && packer->hooks->sent)
+        packer->hooks->sent(packer->hooks->context, entry, NULL, 0);
 }
 
 static bool put_chunk(struct packer *packer, const void *bytes, size_t length)
@@ -46,6 +49,8 @@ static bool put_chunk(struct packer *packer, const void *bytes, size_t length)
     struct writer out = extend(packer, 4 + length);
     put_le32(&out, length);
     put_bytes(&out, bytes, length);
+    if (packer->hooks->sent)
+        packer->hooks->sent(packer->hooks->context, packer->current, bytes, length);
     return packer->pending.length < TREE_CHUNK_MAX || flush(packer);
 }
 
@@ -94,14 +99,20 @@ static bool pack_link(struct packer *packer, const struct tree_entry *entry)
 
 static bool pack_children(struct packer *packer, int directory, const char *path, size_t depth);
 
+static bool pack_graft(struct packer *packer, struct tree_entry *entry, struct buffer *paths,
+                       size_t depth);
+
 static bool pack_entry(struct packer *packer, struct tree_entry *entry, size_t depth)
 {
     AUTO_BUFFER struct buffer contents = {0};
     if (fstatat(entry->parent, entry->name, &entry->status, AT_SYMLINK_NOFOLLOW) < 0)
         return cannot_read(packer, entry);
-    enum tree_choice choice = packer->filter(packer->context, entry, &contents, packer->error);
+    enum tree_choice choice =
+        packer->hooks->choose(packer->hooks->context, entry, &contents, packer->error);
     if (choice == TREE_SKIP || choice == TREE_FAIL)
         return choice == TREE_SKIP;
+    if (choice == TREE_GRAFT)
+        return pack_graft(packer, entry, &contents, depth);
     if (choice == TREE_REPLACE) {
         put_entry(packer, TREE_FILE, entry);
         return put_contents(packer, buffer_bytes(&contents), contents.length);
@@ -112,7 +123,7 @@ static bool pack_entry(struct packer *packer, struct tree_entry *entry, size_t d
         return pack_link(packer, entry);
     if (!S_ISDIR(entry->status.st_mode))
         return true;
-    if (depth == TREE_DEPTH_MAX)
+    if (depth >= TREE_DEPTH_MAX)
         return fail(packer->error, "directories lie more than %d deep at %s", TREE_DEPTH_MAX,
                     entry->path);
     AUTO_CLOSE int directory = open_directory(entry->parent, entry->name);
@@ -122,26 +133,48 @@ static bool pack_entry(struct packer *packer, struct tree_entry *entry, size_t d
     return pack_children(packer, directory, entry->path, depth + 1);
 }
 
-static bool pack_children(struct packer *packer, int directory, const char *path, size_t depth)
+static bool pack_child(struct packer *packer, int parent, const char *parent_path, const char *name,
+                       size_t depth)
 {
-    AUTO_STRINGS struct strings names = {0};
-    if (!list_directory(directory, ".", &names))
-        return fail_errno(packer->error, "cannot list %s", *path ? path : "the directory");
-    for (size_t i = 0; i < names.count; i++) {
-        size_t size = strlen(path) + strlen(names.items[i]) + 2;
-        AUTO_FREE char *child = allocate(size, 1);
-        text_format(child, size, "%s%s%s", path, *path ? "/" : "", names.items[i]);
-        struct tree_entry entry = {.parent = directory, .name = names.items[i], .path = child};
-        if (!pack_entry(packer, &entry, depth))
+    size_t size = strlen(parent_path) + strlen(name) + 2;
+    AUTO_FREE char *path = allocate(size, 1);
+    text_format(path, size, "%s%s%s", parent_path, *parent_path ? "/" : "", name);
+    return pack_entry(packer, &(struct tree_entry){.parent = parent, .name = name, .path = path},
+                      depth);
+}
+
+static bool pack_graft(struct packer *packer, struct tree_entry *entry, struct buffer *paths,
+                       size_t depth)
+{
+    const char *first = buffer_text(paths);
+    entry->status.st_mode = S_IFDIR | 0755;
+    put_entry(packer, TREE_DIRECTORY, entry);
+    for (const char *path = first; path < first + paths->length; path += strlen(path) + 1) {
+        AUTO_FREE char *above = copy_string(path);
+        path_to_parent(above);
+        AUTO_CLOSE int parent = open_directory(AT_FDCWD, above);
+        if (!pack_child(packer, parent, entry->path, path_last(path), depth + 1))
             return false;
     }
     buffer_append(&packer->pending, &(uint8_t){TREE_LEAVE}, 1);
     return true;
 }
 
-bool tree_pack(int directory, int out, tree_filter *filter, void *context, struct error *error)
+static bool pack_children(struct packer *packer, int directory, const char *path, size_t depth)
 {
-    struct packer packer = {.out = out, .filter = filter, .context = context, .error = error};
+    AUTO_STRINGS struct strings names = {0};
+    if (!list_directory(directory, ".", &names))
+        return fail_errno(packer->error, "cannot list %s", *path ? path : "the directory");
+    for (size_t i = 0; i < names.count; i++)
+        if (!pack_child(packer, directory, path, names.items[i], depth))
+            return false;
+    buffer_append(&packer->pending, &(uint8_t){TREE_LEAVE}, 1);
+    return true;
+}
+
+bool tree_pack(int directory, int out, const struct tree_hooks *hooks, struct error *error)
+{
+    struct packer packer = {.out = out, .hooks = hooks, .error = error};
     bool packed = pack_children(&packer, directory, "", 0) && flush(&packer);
     buffer_free(&packer.pending);
     return packed;

@@ -11,7 +11,8 @@ struct unpacker {
     int in;
     uint8_t bytes[2 * TREE_CHUNK_MAX];
     size_t start, end;
-    uint64_t size, size_max, entries;
+    uint64_t size, entries;
+    const struct tree_target *target;
     struct error *error;
 };
 
@@ -50,9 +51,9 @@ static bool malformed(struct unpacker *unpacker)
 static bool charge(struct unpacker *unpacker, uint64_t size)
 {
     unpacker->size += size;
-    return unpacker->size <= unpacker->size_max ||
+    return unpacker->size <= unpacker->target->size_max ||
            fail(unpacker->error, "the files come to more than %s; raise --disk",
-                format_size(unpacker->size_max).text);
+                format_size(unpacker->target->size_max).text);
 }
 
 static bool pull_chunk(struct unpacker *unpacker, struct reader *chunk)
@@ -125,39 +126,49 @@ static bool unpack_directory(struct unpacker *unpacker, int parent, const struct
 {
     if (depth == TREE_DEPTH_MAX)
         return fail(unpacker->error, "directories lie more than %d deep", TREE_DEPTH_MAX);
-    AUTO_CLOSE int fd = mkdirat(parent, entry->name, entry->mode | S_IRWXU) == 0
-                            ? open_directory(parent, entry->name)
-                            : -1;
+    AUTO_CLOSE int fd =
+        mkdirat(parent, entry->name, entry->mode | S_IRWXU) == 0 || unpacker->target->overwrite
+            ? open_directory(parent, entry->name)
+            : -1;
     if (fd < 0)
         return cannot_write(unpacker, entry);
     return unpack_children(unpacker, fd, depth + 1) &&
            (futimens(fd, entry->times) == 0 || cannot_write(unpacker, entry));
 }
 
+static bool unpack_entry(struct unpacker *unpacker, uint8_t kind, int parent, size_t depth)
+{
+    const struct tree_target *target = unpacker->target;
+    struct entry entry;
+    if (!pull_entry(unpacker, &entry))
+        return false;
+    if (depth == 0 && target->top_name)
+        text_format(entry.name, sizeof entry.name, "%s", target->top_name);
+    if (target->overwrite)
+        unlinkat(parent, entry.name, 0);
+    return kind == TREE_FILE        ? unpack_file(unpacker, parent, &entry)
+           : kind == TREE_LINK      ? unpack_link(unpacker, parent, &entry)
+           : kind == TREE_DIRECTORY ? unpack_directory(unpacker, parent, &entry, depth)
+                                    : malformed(unpacker);
+}
+
 static bool unpack_children(struct unpacker *unpacker, int parent, size_t depth)
 {
     for (struct reader in; pull(unpacker, 1, &in);) {
-        struct entry entry;
         uint8_t kind = take_u8(&in);
         if (kind == TREE_LEAVE)
             return true;
-        bool unpacked =
-            pull_entry(unpacker, &entry) &&
-            (kind == TREE_FILE        ? unpack_file(unpacker, parent, &entry)
-             : kind == TREE_LINK      ? unpack_link(unpacker, parent, &entry)
-             : kind == TREE_DIRECTORY ? unpack_directory(unpacker, parent, &entry, depth)
-                                      : malformed(unpacker));
-        if (!unpacked)
+        if (!unpack_entry(unpacker, kind, parent, depth))
             return false;
     }
     return false;
 }
 
-bool tree_unpack(int in, int directory, uint64_t size_max, struct error *error)
+bool tree_unpack_to(int in, const struct tree_target *target, struct error *error)
 {
     AUTO_FREE struct unpacker *unpacker = allocate(1, sizeof *unpacker);
     unpacker->in = in;
-    unpacker->size_max = size_max;
+    unpacker->target = target;
     unpacker->error = error;
-    return unpack_children(unpacker, directory, 0);
+    return unpack_children(unpacker, target->directory, 0);
 }

@@ -6,12 +6,17 @@
 #include <signal.h>
 #include <unistd.h>
 
+#include "wire/selection.h"
 #include "wire/tree.h"
 #include "workspace/git.h"
+#include "workspace/manifest.h"
 
 struct packing {
     const struct workspace *workspace;
     struct strings ignored; /* sorted, from the top of the workspace */
+    struct strings grafted; /* the .git entries that were pointers on the host */
+    struct manifest manifest;
+    struct digester digester;
 };
 
 static bool holds_home(const char *directory, const char *home)
@@ -81,7 +86,8 @@ static bool lies_in_git_directory(const struct tree_entry *entry)
              has_entry(entry->parent, ".", "commondir")));
 }
 
-static enum tree_choice choose_in_git_directory(const struct tree_entry *entry,
+static enum tree_choice choose_in_git_directory(const struct packing *packing,
+                                                const struct tree_entry *entry,
                                                 struct buffer *contents, struct error *error)
 {
     if (!text_equal(entry->name, "config") && !text_equal(entry->name, "config.worktree"))
@@ -89,10 +95,38 @@ static enum tree_choice choose_in_git_directory(const struct tree_entry *entry,
     AUTO_CLOSE int fd = openat(entry->parent, entry->name, O_RDONLY | O_NOFOLLOW | O_NONBLOCK);
     if (fd < 0 || !S_ISREG(entry->status.st_mode))
         return TREE_SKIP;
-    if (git_clean_config(fd, contents, error))
+    bool is_grafted = false;
+    for (size_t i = 0; i < packing->grafted.count; i++)
+        is_grafted |= path_within(entry->path, packing->grafted.items[i]);
+    if (git_clean_config(fd, is_grafted, contents, error))
         return TREE_REPLACE;
     error_set(error, "cannot take the credentials out of %s: %s", entry->path, error->text);
     return TREE_FAIL;
+}
+
+/* A worktree's or submodule's .git is a pointer. If it would dangle in the guest, the repository
+ * goes in its place. */
+static enum tree_choice choose_git_pointer(struct packing *packing, const char *absolute,
+                                           const struct tree_entry *entry, struct buffer *paths)
+{
+    if (!git_list_own_directory(absolute, packing->workspace->path, paths))
+        return TREE_KEEP;
+    strings_add(&packing->grafted, entry->path);
+    return TREE_GRAFT;
+}
+
+static void note_sent(void *context, const struct tree_entry *entry, const void *bytes,
+                      size_t length)
+{
+    struct packing *packing = context;
+    if (has_git_component(entry->path))
+        return;
+    if (length > 0)
+        digester_add(&packing->digester, bytes, length);
+    else
+        manifest_add(&packing->manifest, entry->path,
+                     (struct file_state){kind_of(entry->status.st_mode),
+                                         digester_finish(&packing->digester)});
 }
 
 static enum tree_choice choose(void *context, const struct tree_entry *entry,
@@ -100,14 +134,18 @@ static enum tree_choice choose(void *context, const struct tree_entry *entry,
 {
     struct packing *packing = context;
     char absolute[PATH_MAX];
-    if (strings_sorted_contain(&packing->ignored, entry->path))
+    if (strings_sorted_contain(&packing->ignored, entry->path) ||
+        (packing->workspace->only[0] && !path_within(entry->path, packing->workspace->only)))
         return TREE_SKIP;
     if (lies_in_git_directory(entry))
-        return choose_in_git_directory(entry, contents, error);
-    if (!S_ISDIR(entry->status.st_mode))
+        return choose_in_git_directory(packing, entry, contents, error);
+    bool is_git_pointer = S_ISREG(entry->status.st_mode) && text_equal(entry->name, ".git");
+    if (!S_ISDIR(entry->status.st_mode) && !is_git_pointer)
         return TREE_KEEP;
     if (!path_join(absolute, packing->workspace->path, entry->path, error))
         return TREE_FAIL;
+    if (is_git_pointer)
+        return choose_git_pointer(packing, absolute, entry, contents);
     for (size_t i = 0; i < packing->workspace->left_out.count; i++)
         if (text_equal(absolute, packing->workspace->left_out.items[i]))
             return TREE_SKIP;
@@ -118,15 +156,19 @@ static enum tree_choice choose(void *context, const struct tree_entry *entry,
     return TREE_KEEP;
 }
 
-static int pack(const void *workspace)
+static int pack(const void *context)
 {
+    const struct workspace *workspace = context;
     struct packing packing = {.workspace = workspace};
+    const struct tree_hooks hooks = {choose, workspace->manifest_path[0] ? note_sent : NULL,
+                                     &packing};
     struct error error;
     signal(SIGPIPE, SIG_IGN);
-    if (add_ignored(&packing, packing.workspace->path, "", &error) &&
-        (tree_pack(open_directory(AT_FDCWD, packing.workspace->path), STDOUT_FILENO, choose,
-                   &packing, &error) ||
-         errno == EPIPE)) /* the guest has stopped reading, and says why */
+    if (add_ignored(&packing, workspace->path, "", &error) &&
+        tree_pack(open_directory(AT_FDCWD, workspace->path), STDOUT_FILENO, &hooks, &error) &&
+        (!hooks.sent || manifest_save(&packing.manifest, workspace->manifest_path, &error)))
+        return 0;
+    if (errno == EPIPE) /* the guest has stopped reading, and says why */
         return 0;
     say("%s", error.text);
     return 1;

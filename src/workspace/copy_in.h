@@ -6,7 +6,9 @@
 struct workspace {
     char path[PATH_MAX];
     bool include_ignored;
-    struct strings left_out; /* absolute paths, such as Bulkhead's own state */
+    char only[NAME_MAX + 1];      /* if set, the one entry of `path` that is copied */
+    char manifest_path[PATH_MAX]; /* if set, where to note what was sent */
+    struct strings left_out;      /* absolute paths, such as Bulkhead's own state */
 };
 
 /* Refuses what is too much to give away: / and the home directory. */

@@ -10,7 +10,15 @@ extern const struct tool tool_git;
  * there is no repository. */
 MUST_CHECK bool git_list_ignored(const char *directory, const char *prefix, struct strings *out,
                                  struct error *error);
-/* A repository's configuration with only its shape left: no credential, program or include. */
-MUST_CHECK bool git_clean_config(int fd, struct buffer *out, struct error *error);
+/* The same for a directory that is no repository, and belongs to none around it. */
+MUST_CHECK bool git_list_ignored_plainly(const char *directory, struct strings *out,
+                                         struct error *error);
+/* For the .git file `pointer`: the paths, each with a NUL after it, that together make a plain .git
+ * directory. False if the pointer works within `workspace` as it is, or if the repository that it
+ * names does not name it back, since a stranger's .git file could point at any of the user's. */
+bool git_list_own_directory(const char *pointer, const char *workspace, struct buffer *paths);
+/* A repository's configuration with only its shape left: no credential, program or include. One
+ * that `is_moved` also loses what says where its files are. */
+MUST_CHECK bool git_clean_config(int fd, bool is_moved, struct buffer *out, struct error *error);
 /* Whether an entry of a repository's own directory is copied. Hooks and reflogs are not. */
 bool git_needs(const char *name);

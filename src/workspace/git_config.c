@@ -103,7 +103,7 @@ static void append_setting(struct buffer *out, char *key, char *value)
     append_text(out, "\n");
 }
 
-bool git_clean_config(int fd, struct buffer *out, struct error *error)
+bool git_clean_config(int fd, bool is_moved, struct buffer *out, struct error *error)
 {
     static const char *const query[] = {"config", "--file", "-", "--no-includes", "--list", "-z"};
     AUTO_LAUNCH struct launch launch = {0};
@@ -120,7 +120,8 @@ bool git_clean_config(int fd, struct buffer *out, struct error *error)
     for (char *setting = text, *next; setting < text + listing.length; setting = next) {
         next = setting + strlen(setting) + 1;
         char *key = strsep(&setting, "\n");
-        if (matches_any(key, harmless_keys, COUNT_OF(harmless_keys)))
+        bool is_place = text_equal(key, "core.worktree") || text_equal(key, "core.bare");
+        if (matches_any(key, harmless_keys, COUNT_OF(harmless_keys)) && !(is_moved && is_place))
             append_setting(out, key, setting);
     }
     return true;

@@ -3,48 +3,9 @@
 
 #include "jail/launch.h"
 #include "workspace/git.h"
+#include "workspace/repository.h"
 
 const struct tool tool_git = {"git", "git"};
-
-struct repository {
-    char top[PATH_MAX];
-    char own[PATH_MAX];    /* its .git directory */
-    char common[PATH_MAX]; /* for a worktree, the main one's; else empty */
-};
-
-/* Reads a file that holds `prefix` and the path of a repository's own directory. */
-static bool follow_pointer(const char *directory, const char *name, const char *prefix,
-                           char out[PATH_MAX])
-{
-    char path[PATH_MAX];
-    struct error ignored;
-    AUTO_BUFFER struct buffer contents = {0};
-    if (!path_join(path, directory, name, &ignored) ||
-        !read_file(path, PATH_MAX, &contents, &ignored) ||
-        !text_starts_with(buffer_text(&contents), prefix))
-        return false;
-    char *target = buffer_text(&contents) + strlen(prefix);
-    target[strcspn(target, "\r\n")] = '\0';
-    return path_join(path, *target == '/' ? "" : directory, target, &ignored) &&
-           realpath(path, out) && path_join(path, out, "HEAD", &ignored) && path_exists(path);
-}
-
-static bool find_repository(const char *directory, struct repository *repository)
-{
-    char head[PATH_MAX];
-    struct error ignored;
-    text_format(repository->top, PATH_MAX, "%s", directory);
-    for (; !text_equal(repository->top, "/"); path_to_parent(repository->top)) {
-        if (follow_pointer(repository->top, ".git", "gitdir: ", repository->own) ||
-            (path_join(repository->own, repository->top, ".git", &ignored) &&
-             path_join(head, repository->own, "HEAD", &ignored) && path_exists(head))) {
-            if (!follow_pointer(repository->own, "commondir", "", repository->common))
-                repository->common[0] = '\0';
-            return true;
-        }
-    }
-    return false;
-}
 
 static bool use_empty_repository(const char *directory, struct repository *repository,
                                  struct error *error)
@@ -115,30 +76,48 @@ static bool is_wholly_ignored(struct buffer *listing)
     return text_equal(buffer_text(listing), "./");
 }
 
+static void add_listed(struct buffer *listing, const char *prefix, struct strings *out)
+{
+    const char *text = buffer_text(listing);
+    for (const char *name = text; name < text + listing->length; name += strlen(name) + 1) {
+        int length = (int)strlen(name) - text_ends_with(name, "/");
+        strings_add_format(out, "%s%s%.*s", prefix, *prefix ? "/" : "", length, name);
+    }
+}
+
+static bool list_plainly(const char *directory, const char *prefix, struct strings *out,
+                         struct error *error)
+{
+    struct repository repository;
+    AUTO_BUFFER struct buffer listing = {0};
+    char path[PATH_MAX];
+    if (!tool_find(&tool_git, path, error)) {
+        AUTO_CLOSE int top = open_directory(AT_FDCWD, directory);
+        return fstatat(top, ".gitignore", &(struct stat){0}, 0) < 0;
+    }
+    if (!use_empty_repository(directory, &repository, error) ||
+        !ask_git(directory, &repository, &listing, error))
+        return false;
+    add_listed(&listing, prefix, out);
+    return true;
+}
+
+bool git_list_ignored_plainly(const char *directory, struct strings *out, struct error *error)
+{
+    return list_plainly(directory, "", out, error);
+}
+
 bool git_list_ignored(const char *directory, const char *prefix, struct strings *out,
                       struct error *error)
 {
     struct repository repository;
     AUTO_BUFFER struct buffer listing = {0};
-    char path[PATH_MAX];
     bool found = find_repository(directory, &repository);
-    if (!found && !tool_find(&tool_git, path, error)) {
-        AUTO_CLOSE int top = open_directory(AT_FDCWD, directory);
-        return fstatat(top, ".gitignore", &(struct stat){0}, 0) < 0;
-    }
     bool answered = found && ask_git(directory, &repository, &listing, error);
     if (found && !answered && text_equal(repository.top, directory))
         return false;
-    if (!answered || is_wholly_ignored(&listing)) {
-        buffer_free(&listing);
-        if (!use_empty_repository(directory, &repository, error) ||
-            !ask_git(directory, &repository, &listing, error))
-            return false;
-    }
-    const char *text = buffer_text(&listing);
-    for (const char *name = text; name < text + listing.length; name += strlen(name) + 1) {
-        int length = (int)strlen(name) - text_ends_with(name, "/");
-        strings_add_format(out, "%s%s%.*s", prefix, *prefix ? "/" : "", length, name);
-    }
+    if (!answered || is_wholly_ignored(&listing))
+        return list_plainly(directory, prefix, out, error);
+    add_listed(&listing, prefix, out);
     return true;
 }

@@ -72,7 +72,7 @@ bool results_start_unpacking(struct results *results, uint64_t size_max, int in,
 
 /* ".." after a name could step back out of another link, so it may only come first. Then, if every
  * link stays inside, so does every chain of them. */
-static bool link_stays_inside(int parent, const char *name, size_t depth)
+bool link_stays_inside(int parent, const char *name, size_t depth)
 {
     char target[PATH_MAX], rest[PATH_MAX];
     ssize_t length = readlinkat(parent, name, target, sizeof target - 1);
@@ -150,9 +150,17 @@ bool results_deliver(struct results *results, struct error *error)
         return false;
     if (inspection.dropped_links > DROPPED_LINKS_TOLD_MAX)
         notify("left out %zu more such links", inspection.dropped_links - DROPPED_LINKS_TOLD_MAX);
-    for (size_t i = 0; i < results->wanted.count; i++)
-        if (fstatat(staged, results->wanted.items[i], &(struct stat){0}, AT_SYMLINK_NOFOLLOW) < 0)
-            say("--out %s: the command left nothing there", results->wanted.items[i]);
+    for (size_t i = 0; i < results->wanted.count; i++) {
+        const char *path = results->wanted.items[i];
+        if (fstatat(staged, path, &(struct stat){0}, AT_SYMLINK_NOFOLLOW) == 0)
+            continue;
+        if (results->must_exist)
+            return fail(error, "the sandbox has no %s there", path);
+        say("--out %s: the command left nothing there", path);
+    }
+    if (results->rename_to[0] &&
+        renameat(staged, results->wanted.items[0], staged, results->rename_to) < 0)
+        return fail_errno(error, "cannot write %s", results->rename_to);
     AUTO_CLOSE int directory = open_directory(AT_FDCWD, results->directory);
     return merge(staged, directory, error);
 }

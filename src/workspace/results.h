@@ -7,6 +7,8 @@
 struct results {
     struct strings wanted;
     char directory[PATH_MAX];
+    char rename_to[NAME_MAX + 1]; /* if set, the new name of the one entry that is wanted */
+    bool must_exist;
     bool made_directory;
     struct staging staging;
 };
@@ -18,4 +20,6 @@ MUST_CHECK bool results_start_unpacking(struct results *results, uint64_t size_m
                                         int errors, struct child *child, struct error *error);
 /* Call it once the unpacker has ended well. */
 MUST_CHECK bool results_deliver(struct results *results, struct error *error);
+/* For a link that lies `depth` directories below the top of a tree. */
+bool link_stays_inside(int parent, const char *name, size_t depth);
 void results_free(struct results *results);

@@ -1,0 +1,22 @@
+/* The image's users, read from its own files, since a static program has no name service. */
+#pragma once
+
+#include <limits.h>
+#include <sys/types.h>
+
+#include "base/error.h"
+
+enum {
+    GROUPS_MAX = 256
+};
+
+struct account {
+    uid_t user;
+    gid_t groups[GROUPS_MAX]; /* the first is the primary one */
+    size_t group_count;
+    char home[PATH_MAX];
+};
+
+/* USER[:GROUP], each a name or a number. Empty means root. */
+MUST_CHECK bool account_find(const char *text, struct account *account, struct error *error);
+void account_become(const struct account *account);

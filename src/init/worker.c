@@ -1,0 +1,282 @@
+#include "init/worker.h"
+
+#include <fcntl.h>
+#include <ftw.h>
+#include <pty.h>
+#include <signal.h>
+#include <sys/reboot.h>
+#include <sys/signalfd.h>
+#include <sys/stat.h>
+#include <sys/statvfs.h>
+#include <sys/wait.h>
+#include <unistd.h>
+
+#include "init/memory.h"
+#include "init/system.h"
+#include "init/tasks.h"
+
+static bool is_process_one(void)
+{
+    return getpid() == 1;
+}
+
+void worker_step(struct worker *worker, bool busy)
+{
+    loop_turn(&worker->loop, busy);
+    if (worker->after_turn)
+        worker->after_turn(worker);
+    if (!worker->channel.closed)
+        return;
+    if (is_process_one())
+        reboot(RB_AUTOBOOT);
+    if (worker->task.pid)
+        kill(-worker->task.pid, SIGKILL);
+    _exit(0);
+}
+
+/* The other end of a new pipe that is joined to a stream. */
+static int open_stream(struct worker *worker, enum stream_id id, enum stream_role role)
+{
+    int read_end, write_end;
+    INVARIANT(make_pipe(&read_end, &write_end));
+    fchmod(read_end, 0666); /* so that /dev/stdout opens for users other than root */
+    channel_attach(&worker->channel, id, role, role == STREAM_SENDS ? read_end : write_end);
+    return role == STREAM_SENDS ? write_end : read_end;
+}
+
+static void resize(struct worker *worker, struct window_size size)
+{
+    ioctl(worker->terminal, TIOCSWINSZ,
+          &(struct winsize){.ws_row = size.rows, .ws_col = size.columns});
+}
+
+static bool take_message(struct channel *channel, struct reader *in)
+{
+    struct worker *worker = CONTAINER_OF(channel, struct worker, channel);
+    struct guest_message message;
+    if (!guest_message_decode(in, !worker->has_job, &message))
+        return false;
+    if (message.type == GUEST_JOB) {
+        worker->job = message.job;
+        worker->has_job = true;
+        /* The files follow at once. Input waits until we have said that the command has started. */
+        if (worker->job.has_files)
+            worker->files_fd = open_stream(worker, STREAM_WORKSPACE, STREAM_RECEIVES);
+    } else if (message.type == GUEST_SIGNAL) {
+        if (worker->command_runs && worker->task.pid)
+            kill(-worker->task.pid, message.signal);
+    } else if (message.type == GUEST_RESIZE) {
+        resize(worker, worker->job.window = message.window);
+    } else if (message.type == GUEST_PROCEED) {
+        worker->may_proceed = true;
+    } else if (worker->other_message) {
+        worker->other_message(worker, &message);
+    }
+    return true;
+}
+
+static void reap(struct watch *watch, uint32_t events)
+{
+    (void)events;
+    struct worker *worker = CONTAINER_OF(watch, struct worker, reaper);
+    struct signalfd_siginfo ignored;
+    while (read(watch->fd, &ignored, sizeof ignored) > 0)
+        continue;
+    int status;
+    for (pid_t pid; (pid = waitpid(-1, &status, WNOHANG)) > 0;)
+        if (pid == worker->task.pid)
+            worker->task = (struct child){.status = status};
+}
+
+void worker_open(struct worker *worker, int fd)
+{
+    /* Until the host's side is open a port reads as ended, and only a blocking write waits for it.
+     */
+    const uint8_t hello[CHANNEL_HEADER_SIZE + 1] = {FRAME_MESSAGE, 0, 1, 0, 0, 0, GUEST_HELLO};
+    sigset_t children;
+    sigemptyset(&children);
+    sigaddset(&children, SIGCHLD);
+    sigprocmask(SIG_BLOCK, &children, NULL);
+    signal(SIGPIPE, SIG_IGN);
+    worker->stdin_fd = worker->stdout_fd = worker->stderr_fd = worker->terminal = -1;
+    worker->reaper =
+        (struct watch){.fd = signalfd(-1, &children, SFD_NONBLOCK | SFD_CLOEXEC), .ready = reap};
+    if (!loop_open(&worker->loop) || !write_all(fd, hello, sizeof hello))
+        _exit(1);
+    watch_set(&worker->loop, &worker->reaper, EPOLLIN);
+    worker->channel.message_max = JOB_MESSAGE_MAX;
+    worker->channel.on_message = take_message;
+    channel_open(&worker->channel, &worker->loop, fd);
+    while (!worker->has_job)
+        worker_step(worker, false);
+}
+
+static bool start_task(struct worker *worker, int (*run)(const void *), const struct errand *errand,
+                       const int fds[4], struct error *error)
+{
+    const struct spawn spawn = {.argv = (const char *[]){"a process in the sandbox", NULL},
+                                .fds = fds,
+                                .fd_count = 4,
+                                .directory = WORKSPACE,
+                                .run = run,
+                                .context = errand};
+    return child_spawn(&spawn, &worker->task, error);
+}
+
+/* Closes `in` and `out`. */
+static bool copy_files(struct worker *worker, int (*run)(const void *), int in, int out,
+                       struct error *error)
+{
+    AUTO_CLOSE int errors = -1, errors_out = -1;
+    const struct errand errand = {.job = &worker->job, .account = &worker->account};
+    INVARIANT(make_pipe(&errors, &errors_out));
+    bool started = start_task(worker, run, &errand, (int[]){in, out, errors_out, -1}, error);
+    close_fd(&in);
+    close_fd(&out);
+    close_fd(&errors_out);
+    if (!started)
+        return false;
+    while (worker->task.pid)
+        worker_step(worker, false);
+    struct tail tail = {0};
+    tail_read(&tail, errors);
+    child_explain(&worker->task, &tail, error);
+    return worker->task.status == 0;
+}
+
+static bool open_stdio(struct worker *worker, struct error *error)
+{
+    const struct job *job = &worker->job;
+    if (!job->has_terminal) {
+        worker->stdin_fd = job->has_stdin ? open_stream(worker, STREAM_STDIN, STREAM_RECEIVES) : -1;
+        worker->stdout_fd = open_stream(worker, STREAM_STDOUT, STREAM_SENDS);
+        worker->stderr_fd = job->merge_output ? dup(worker->stdout_fd)
+                                              : open_stream(worker, STREAM_STDERR, STREAM_SENDS);
+        return true;
+    }
+    if (openpty(&worker->terminal, &worker->stdin_fd, NULL, NULL, NULL) < 0)
+        return fail_errno(error, "cannot make a terminal in the sandbox");
+    resize(worker, job->window);
+    worker->stdout_fd = dup(worker->stdin_fd);
+    worker->stderr_fd = dup(worker->stdin_fd);
+    channel_attach(&worker->channel, STREAM_STDOUT, STREAM_SENDS, dup(worker->terminal));
+    if (job->has_stdin)
+        channel_attach(&worker->channel, STREAM_STDIN, STREAM_RECEIVES, dup(worker->terminal));
+    return true;
+}
+
+static void await_task(struct worker *worker, enum guest_message_type type, uint64_t victims_before)
+{
+    struct statvfs disk;
+    for (worker->command_runs = true; worker->task.pid;)
+        worker_step(worker, false);
+    worker->command_runs = false;
+    if (is_process_one())
+        kill(-1, SIGKILL);
+    int status = worker->task.status;
+    const struct guest_message ended = {
+        .type = (uint8_t)type,
+        .signal = WIFSIGNALED(status) ? (uint8_t)WTERMSIG(status) : 0,
+        .exit_code = WIFEXITED(status) ? (uint8_t)WEXITSTATUS(status) : 0,
+        .out_of_memory = status != 0 && memory_victims() > victims_before,
+        .disk_full =
+            status != 0 && statvfs(WORKSPACE, &disk) == 0 && disk.f_bavail * disk.f_frsize < MIB};
+    guest_message_send(&worker->channel, &ended);
+}
+
+/* Its output goes to standard error, so that standard output is the command's alone. */
+static bool run_setup(struct worker *worker, struct error *error)
+{
+    struct account root;
+    const struct errand errand = {&worker->job, &root, &worker->job.setup, false};
+    uint64_t victims = memory_victims();
+    if (!account_find("", &root, error) ||
+        !start_task(worker, task_run_command, &errand,
+                    (int[]){-1, worker->stderr_fd, worker->stderr_fd, -1}, error))
+        return false;
+    await_task(worker, GUEST_SETUP_ENDED, victims);
+    if (worker->task.status != 0)
+        return true;
+    if (worker->job.sends_root &&
+        !copy_files(worker, task_pack_root, -1, open_stream(worker, STREAM_ROOT, STREAM_SENDS),
+                    error))
+        return fail(error, "cannot save the image: %s", error->text);
+    while (!worker->may_proceed)
+        worker_step(worker, false);
+    return true;
+}
+
+static bool run_command(struct worker *worker, struct error *error)
+{
+    AUTO_CLOSE int report = -1, report_out = -1;
+    const struct errand errand = {&worker->job, &worker->account, &worker->job.argv,
+                                  worker->job.has_terminal};
+    struct guest_message started = {.type = GUEST_STARTED};
+    uint64_t victims = memory_victims();
+    INVARIANT(make_pipe(&report, &report_out));
+    if (!start_task(worker, task_run_command, &errand,
+                    (int[]){worker->stdin_fd, worker->stdout_fd, worker->stderr_fd, report_out},
+                    error))
+        return false;
+    close_fd(&report_out);
+    close_fd(&worker->stdin_fd);
+    close_fd(&worker->stdout_fd);
+    close_fd(&worker->stderr_fd);
+    INVARIANT(read_fully(report, &started.exit_code, 1) >= 0);
+    guest_message_send(&worker->channel, &started);
+    await_task(worker, GUEST_EXITED, victims);
+    return true;
+}
+
+/* nftw() passes no context. */
+static const struct account *new_owner;
+
+static int hand_over_entry(const char *path, const struct stat *status, int kind, struct FTW *place)
+{
+    (void)kind;
+    (void)place;
+    return status->st_uid == 0 ? lchown(path, new_owner->user, new_owner->groups[0]) : 0;
+}
+
+/* The user is looked up only now, since the setup may have added it. */
+static bool take_user(struct worker *worker, struct error *error)
+{
+    new_owner = &worker->account;
+    return account_find(worker->job.user, &worker->account, error) &&
+           (!is_process_one() || worker->account.user == 0 ||
+            nftw(WORKSPACE, hand_over_entry, 64, FTW_PHYS) == 0 ||
+            fail_errno(error, "cannot give the workspace to its user"));
+}
+
+bool worker_run(struct worker *worker, struct error *error)
+{
+    const struct job *job = &worker->job;
+    if (!account_find(is_process_one() ? "" : job->user, &worker->account, error))
+        return false;
+    if (job->has_files && !copy_files(worker, task_unpack_files, worker->files_fd, -1, error))
+        return fail(error, "cannot copy %s in: %s", job->place[0] ? "the files" : "the workspace",
+                    error->text);
+    if (!open_stdio(worker, error) || (job->setup.count > 0 && !run_setup(worker, error)))
+        return false;
+    bool proceeds = job->setup.count == 0 || worker->may_proceed;
+    if (proceeds && !(take_user(worker, error) && run_command(worker, error)))
+        return false;
+    channel_wind_down(&worker->channel, STREAM_STDOUT);
+    channel_wind_down(&worker->channel, STREAM_STDERR);
+    return !proceeds || job->results.count == 0 ||
+           copy_files(worker, task_pack_results, -1,
+                      open_stream(worker, STREAM_RESULTS, STREAM_SENDS), error) ||
+           fail(error, "cannot copy the results out: %s", error->text);
+}
+
+void worker_finish(struct worker *worker, bool done, const struct error *error)
+{
+    struct guest_message last = {.type = done ? GUEST_DONE : GUEST_FAILED};
+    if (!done)
+        text_format(last.text, sizeof last.text, "%s", error->text);
+    if (worker->job.keeps_disk)
+        sync();
+    guest_message_send(&worker->channel, &last);
+    for (;;)
+        worker_step(worker, false);
+}

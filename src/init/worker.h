@@ -1,0 +1,30 @@
+/* Carries out one job over one channel. Process 1 does so for the sandbox's own job, and a child of
+ * it for each `exec` or `cp`. */
+#pragma once
+
+#include "base/process.h"
+#include "init/account.h"
+#include "wire/guest_message.h"
+
+struct worker {
+    struct loop loop;
+    struct channel channel;
+    struct watch reaper;
+    /* Only process 1 has these: for the messages that are not about the job, and after each turn.
+     */
+    void (*other_message)(struct worker *worker, const struct guest_message *message);
+    void (*after_turn)(struct worker *worker);
+    struct job job;
+    bool has_job, may_proceed, command_runs;
+    struct account account;
+    struct child task; /* the one child that we are waiting for */
+    int stdin_fd, files_fd, stdout_fd, stderr_fd, terminal;
+};
+
+/* Greets the host and waits for the job. `worker` must be zeroed but for its hooks. */
+void worker_open(struct worker *worker, int fd);
+/* One turn. If the host has gone, this ends the task and the process. */
+void worker_step(struct worker *worker, bool busy);
+MUST_CHECK bool worker_run(struct worker *worker, struct error *error);
+/* Says that it is done, or else `error`, and waits for the host to hang up. */
+_Noreturn void worker_finish(struct worker *worker, bool done, const struct error *error);

@@ -1,0 +1,21 @@
+/* The tools that an agent gets. Each runs Bulkhead's own commands, with the operator's options. */
+#pragma once
+
+#include "base/json.h"
+#include "base/text.h"
+
+enum {
+    TOOL_LIFELINE_FD = 3, /* a pipe that ends with the server, and its sandboxes with it */
+    TOOL_CREATION_LOCK_FD = 5,
+};
+
+struct tool_setup {
+    const char *program;
+    struct strings run_options;
+    char owner[16]; /* begins the name of each sandbox of this server's */
+    uint32_t max_sandboxes;
+};
+
+json_t *tools_list(void);
+/* The result of `tools/call`, or NULL if there is no such tool. It blocks. */
+json_t *tools_call(const struct tool_setup *setup, const char *name, const json_t *arguments);

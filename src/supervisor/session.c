@@ -1,0 +1,285 @@
+#include "supervisor/session.h"
+
+#include "supervisor/signals.h"
+#include "supervisor/stdio_relays.h"
+
+enum {
+    /* So many interrupts so quickly end a job whose command ignores them. */
+    INSISTENT_SIGNALS = 3,
+    INSISTENCE_MS = 2000,
+    LAST_OUTPUT_PATIENCE_MS = 500,
+    PACKER_PATIENCE_MS = 5000,
+};
+
+void session_plan_free(struct session_plan *plan)
+{
+    results_free(&plan->results);
+    workspace_free(&plan->workspace);
+    job_free(&plan->job);
+}
+
+void session_conclude(struct session *session, enum outcome_kind kind, int code)
+{
+    if (session->outcome->kind != OUTCOME_PENDING)
+        return;
+    session->outcome->kind = kind;
+    session->outcome->code = code;
+}
+
+void session_fail(struct session *session, const struct error *error)
+{
+    if (session->outcome->kind == OUTCOME_PENDING)
+        session->outcome->error = *error;
+    session_conclude(session, OUTCOME_ERROR, 0);
+}
+
+static void deadline_passed(struct timer *timer)
+{
+    session_conclude(CONTAINER_OF(timer, struct session, deadline), OUTCOME_TIMEOUT, 0);
+}
+
+static bool is_insistent(struct session *session, int number)
+{
+    if (number != SIGINT && number != SIGTERM)
+        return false;
+    if (session->loop.now - session->first_interrupt > INSISTENCE_MS) {
+        session->first_interrupt = session->loop.now;
+        session->interrupts = 0;
+    }
+    return ++session->interrupts >= INSISTENT_SIGNALS;
+}
+
+static void signal_arrived(struct watch *watch, uint32_t events)
+{
+    (void)events;
+    struct session *session = CONTAINER_OF(watch, struct session, signals);
+    struct guest *guest = &session->guest;
+    for (int number; (number = signals_next(watch->fd, NULL));) {
+        if (number == SIGNAL_END_NOW)
+            session_conclude(session, OUTCOME_SIGNALLED, SIGKILL);
+        else if (number == SIGWINCH && session->outcome->booted)
+            guest_send(guest,
+                       (struct guest_message){.type = GUEST_RESIZE, .window = stdio_window_size()});
+        else if (number != SIGWINCH &&
+                 (guest->stage != GUEST_RUNNING || is_insistent(session, number)))
+            session_conclude(session, OUTCOME_SIGNALLED, number);
+        else if (number != SIGWINCH)
+            guest_send(guest,
+                       (struct guest_message){.type = GUEST_SIGNAL, .signal = (uint8_t)number});
+    }
+}
+
+void session_init(struct session *session, struct session_plan *plan, struct outcome *outcome)
+{
+    session->plan = plan;
+    session->outcome = outcome;
+    session->loop.fd = session->files_fd = session->results_fd = -1;
+    session->signals = (struct watch){.fd = -1, .ready = signal_arrived};
+    session->deadline.fire = deadline_passed;
+}
+
+bool session_begin(struct session *session, struct error *error)
+{
+    session->outcome->began = monotonic_ms();
+    if (!loop_open(&session->loop))
+        return fail_errno(error, "cannot make an event loop");
+    if ((session->signals.fd = signals_open(true, error)) < 0)
+        return false;
+    watch_set(&session->loop, &session->signals, EPOLLIN);
+    if (session->plan->timeout_ms)
+        timer_start(&session->loop, &session->deadline, session->plan->timeout_ms);
+    return true;
+}
+
+bool session_connect(struct session *session, int channel, struct error *error)
+{
+    struct session_plan *plan = session->plan;
+    AUTO_CLOSE int out = -1, in = -1, packer_errors = -1, unpacker_errors = -1;
+    guest_open(&session->guest, &session->loop, channel);
+    for (size_t i = 0; i < plan->results.wanted.count; i++)
+        strings_add(&plan->job.results, plan->results.wanted.items[i]);
+    if (!make_pipe(&session->files_fd, &out) || !make_pipe(&in, &session->results_fd))
+        return fail_errno(error, "cannot make a pipe");
+    if (plan->job.has_files &&
+        ((packer_errors = helper_prepare(&session->packer, &session->loop, error)) < 0 ||
+         !workspace_start_packing(&plan->workspace, out, packer_errors, &session->packer.child,
+                                  error) ||
+         !helper_watch(&session->packer, error)))
+        return false;
+    if (plan->job.results.count > 0 &&
+        ((unpacker_errors = helper_prepare(&session->unpacker, &session->loop, error)) < 0 ||
+         !results_start_unpacking(&plan->results, plan->results_max, in, unpacker_errors,
+                                  &session->unpacker.child, error) ||
+         !helper_watch(&session->unpacker, error)))
+        return false;
+    return stdio_relay_messages(error);
+}
+
+static bool hand_over_job(struct session *session, struct error *error)
+{
+    struct channel *channel = &session->guest.channel;
+    struct job *job = &session->plan->job;
+    job->merge_output = !session->plan->hides_output && stdio_is_merged();
+    job->window = stdio_window_size();
+    guest_send_job(&session->guest, job);
+    if (job->has_files)
+        channel_attach(channel, STREAM_WORKSPACE, STREAM_SENDS, take_fd(&session->files_fd));
+    if (job->results.count > 0)
+        channel_attach(channel, STREAM_RESULTS, STREAM_RECEIVES, take_fd(&session->results_fd));
+    return stdio_attach_output(channel, job, !session->plan->hides_output, error);
+}
+
+static bool follow_guest(struct session *session, struct error *error)
+{
+    struct outcome *outcome = session->outcome;
+    struct guest *guest = &session->guest;
+    if (guest->stage > GUEST_BOOTING && !outcome->booted) {
+        outcome->booted = session->loop.now;
+        /* Otherwise it has raced through a job that it was never given. */
+        guest->channel.violated |= guest->stage != GUEST_PREPARING;
+        return hand_over_job(session, error);
+    }
+    if (guest->setup == SETUP_FAILED)
+        return true;
+    if (guest->stage >= GUEST_FINISHING && !outcome->exited)
+        outcome->exited = session->loop.now;
+    if (guest->stage < GUEST_RUNNING || outcome->started)
+        return true;
+    outcome->started = session->loop.now;
+    return !session->plan->job.has_stdin ||
+           stdio_attach_input(&guest->channel, &session->plan->job, error);
+}
+
+bool session_turn(struct session *session, struct error *error)
+{
+    loop_turn(&session->loop, false);
+    if (!follow_guest(session, error))
+        return false;
+    /* When the packer fails the guest only sees its stream end, so the packer's reason comes first.
+     */
+    if (session->guest.failed && session->guest.channel.streams[STREAM_WORKSPACE].ended)
+        helper_stop(&session->packer, PACKER_PATIENCE_MS);
+    if (helper_failed(&session->packer))
+        return helper_explain(&session->packer, "cannot copy the workspace", error);
+    if (!guest_check(&session->guest, error))
+        return false;
+    if (helper_failed(&session->unpacker))
+        return helper_explain(&session->unpacker, "cannot copy the results out", error);
+    return stdio_check(error);
+}
+
+static bool is_finished(const struct session *session)
+{
+    const struct job *job = &session->plan->job;
+    return guest_finished(&session->guest) && (!job->has_files || session->packer.ended) &&
+           (job->results.count == 0 || session->unpacker.ended ||
+            session->guest.setup == SETUP_FAILED);
+}
+
+bool session_is_open(const struct session *session)
+{
+    return session->outcome->kind == OUTCOME_PENDING && !is_finished(session);
+}
+
+void session_stop(struct session *session)
+{
+    helper_stop(&session->packer, 0);
+    helper_stop(&session->unpacker, 0);
+    channel_free(&session->guest.channel);
+    close_fd(&session->files_fd);
+    close_fd(&session->results_fd);
+}
+
+/* Whether all that the guest printed was taken. A slow reader is waited for, unless `hurried`. */
+static bool await_output(struct session *session, bool hurried)
+{
+    for (;;) {
+        uint64_t now = monotonic_ms(),
+                 due = MAX(session->deadline.due, now + LAST_OUTPUT_PATIENCE_MS);
+        int patience = hurried                     ? LAST_OUTPUT_PATIENCE_MS
+                       : session->plan->timeout_ms ? (int)MIN(due - now, INT_MAX)
+                                                   : -1;
+        if (stdio_await_output(session->signals.fd, patience))
+            return true;
+        int number = signals_next(session->signals.fd, NULL);
+        if (number != SIGWINCH) {
+            session_conclude(session, number ? OUTCOME_SIGNALLED : OUTCOME_TIMEOUT,
+                             number == SIGNAL_END_NOW ? SIGKILL : number);
+            return false;
+        }
+    }
+}
+
+static void conclude_as_command_did(struct session *session)
+{
+    const struct guest_message *exited = &session->guest.exited;
+    bool killed = exited->signal == SIGKILL || exited->exit_code == 128 + SIGKILL;
+    bool in_setup = session->guest.setup == SETUP_FAILED;
+    session->outcome->disk_full = exited->disk_full;
+    if (exited->disk_full)
+        say("the sandbox's disk is full; --disk gives more");
+    if (exited->out_of_memory && killed && !in_setup)
+        session_conclude(session, OUTCOME_OUT_OF_MEMORY, 0);
+    else if (exited->out_of_memory)
+        say("a process in the sandbox was killed for lack of memory; --memory gives more");
+    if (in_setup) {
+        error_set(&session->outcome->error,
+                  "--setup failed with status %d, so the command did not run",
+                  exited->signal ? 128 + exited->signal : exited->exit_code);
+        session_conclude(session, OUTCOME_SETUP_FAILED, 0);
+    }
+    session_conclude(session, exited->signal ? OUTCOME_SIGNALLED : OUTCOME_EXITED,
+                     exited->signal ? exited->signal : exited->exit_code);
+}
+
+void session_deliver(struct session *session)
+{
+    struct session_plan *plan = session->plan;
+    struct outcome *outcome = session->outcome;
+    struct error error;
+    bool finished = outcome->kind == OUTCOME_PENDING;
+    if (finished && plan->job.results.count > 0 && !plan->leaves_results_staged &&
+        session->guest.setup != SETUP_FAILED && !results_deliver(&plan->results, &error)) {
+        error_set(&error, "cannot copy the results out: %s", error.text);
+        session_fail(session, &error);
+    }
+    if (await_output(session, !finished) && !stdio_check(&error))
+        session_fail(session, &error);
+    if (outcome->kind == OUTCOME_PENDING)
+        conclude_as_command_did(session);
+    outcome->ended = monotonic_ms();
+    if (outcome->kind >= OUTCOME_SETUP_FAILED)
+        say("%s", outcome->error.text);
+    if (outcome->kind == OUTCOME_TIMEOUT)
+        say("timed out after %g s", (double)plan->timeout_ms / 1000);
+    if (outcome->kind == OUTCOME_OUT_OF_MEMORY)
+        say("the sandbox ran out of memory; --memory gives more");
+}
+
+void session_close(struct session *session)
+{
+    bool may_wait = session->outcome->kind == OUTCOME_EXITED && !session->plan->timeout_ms;
+    stdio_await_messages(may_wait ? session->signals.fd : -1,
+                         may_wait ? -1 : LAST_OUTPUT_PATIENCE_MS);
+    close_fd(&session->signals.fd);
+    loop_close(&session->loop);
+}
+
+void session_run(struct session_plan *plan, int control, struct outcome *outcome)
+{
+    AUTO_FREE struct session *session = allocate(1, sizeof *session);
+    AUTO_CLOSE int channel = control;
+    struct error error;
+    session_init(session, plan, outcome);
+    bool well =
+        session_begin(session, &error) && session_connect(session, take_fd(&channel), &error);
+    while (well && session_is_open(session))
+        well = session_turn(session, &error) &&
+               (!session->guest.channel.closed || session->guest.stage == GUEST_FINISHED ||
+                fail(&error, "the sandbox ended before this did"));
+    if (!well)
+        session_fail(session, &error);
+    session_stop(session);
+    session_deliver(session);
+    session_close(session);
+}

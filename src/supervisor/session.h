@@ -1,0 +1,55 @@
+/* The host's side of one job: its files, its streams, its signals and its deadline. */
+#pragma once
+
+#include "supervisor/guest.h"
+#include "supervisor/helper.h"
+#include "supervisor/outcome.h"
+#include "workspace/copy_in.h"
+#include "workspace/results.h"
+
+struct session_plan {
+    struct job job;
+    struct workspace workspace; /* if the job has files */
+    struct results results;     /* opened, if it has results */
+    uint64_t results_max;
+    bool leaves_results_staged;
+    bool hides_output;
+    uint64_t timeout_ms; /* 0 for none */
+};
+
+void session_plan_free(struct session_plan *plan);
+
+struct session {
+    struct session_plan *plan;
+    struct outcome *outcome;
+    struct loop loop;
+    struct guest guest;
+    struct helper packer, unpacker;
+    int files_fd, results_fd; /* our ends of their pipes, until the guest is there */
+    struct watch signals;
+    struct timer deadline;
+    uint64_t first_interrupt;
+    unsigned interrupts;
+};
+
+/* Call these in their order. After a failure, conclude with the error and go on at session_stop().
+ */
+void session_init(struct session *session, struct session_plan *plan, struct outcome *outcome);
+/* Starts the clock, and takes over the signals. */
+MUST_CHECK bool session_begin(struct session *session, struct error *error);
+/* Owns `channel`. It starts threads, so fork every other child before. */
+MUST_CHECK bool session_connect(struct session *session, int channel, struct error *error);
+/* One turn of the loop, for as long as the session is open. */
+MUST_CHECK bool session_turn(struct session *session, struct error *error);
+void session_stop(struct session *session);
+/* Delivers results and output, settles the outcome, and says why if it did not end well. */
+void session_deliver(struct session *session);
+void session_close(struct session *session);
+
+bool session_is_open(const struct session *session);
+/* The first ending counts. */
+void session_conclude(struct session *session, enum outcome_kind kind, int code);
+void session_fail(struct session *session, const struct error *error);
+
+/* All of the above, for a job in a sandbox that runs already. Owns `control`. */
+void session_run(struct session_plan *plan, int control, struct outcome *outcome);

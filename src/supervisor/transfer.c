@@ -1,0 +1,75 @@
+#include "supervisor/transfer.h"
+
+#include <fcntl.h>
+#include <signal.h>
+#include <sys/file.h>
+
+#include "image/store.h"
+#include "supervisor/sandbox.h"
+
+static const char *name_of(const struct sandbox_entry *entry)
+{
+    const char *name = registry_field(entry->record, "name");
+    return *name ? name : registry_field(entry->record, "id");
+}
+
+int sandbox_connect(const struct sandbox_entry *entry, struct error *error)
+{
+    int control = registry_connect(entry);
+    if (control < 0)
+        error_set(error, "the sandbox %s is not running; `bulkhead ps` shows how it ended",
+                  name_of(entry));
+    return control;
+}
+
+static void read_kept_disk(const struct sandbox_entry *entry, struct session_plan *session,
+                           struct outcome *outcome)
+{
+    const char *kernel = registry_field(entry->record, "kernel_path");
+    AUTO_CLOSE int disk = openat(entry->directory, "disk", O_RDWR | O_CLOEXEC);
+    if (disk < 0) {
+        say("the sandbox %s has ended, and only one with a --name keeps its files", name_of(entry));
+        outcome->kind = OUTCOME_ERROR;
+        return;
+    }
+    flock(disk, LOCK_EX);
+    struct sandbox_plan plan = {
+        .session = *session,
+        .machine = {.accelerator = text_equal(registry_field(entry->record, "accel"), "tcg")
+                                       ? ACCEL_TCG
+                                       : ACCEL_AUTO,
+                    .cpus = 1,
+                    .memory = 512 * MIB,
+                    .disk = (uint64_t)json_integer_value(json_object_get(entry->record, "disk"))},
+        .image_name = BUILT_IN_IMAGE,
+        .kernel_choice = path_exists(kernel) ? kernel : NULL,
+        .reopen_disk = disk,
+    };
+    sandbox_run(&plan, outcome);
+    *session = plan.session;
+    plan.session = (struct session_plan){0};
+    sandbox_plan_free(&plan);
+}
+
+int transfer_out(const struct sandbox_entry *entry, struct session_plan *plan)
+{
+    struct outcome outcome = {0};
+    sigset_t mask;
+    sigprocmask(SIG_SETMASK, NULL, &mask);
+    plan->hides_output = true;
+    if (!plan->results_max)
+        plan->results_max = (uint64_t)json_integer_value(json_object_get(entry->record, "disk"));
+    int control = registry_connect(entry);
+    if (control >= 0)
+        session_run(plan, control, &outcome);
+    else if (!registry_is_running(entry->directory))
+        read_kept_disk(entry, plan, &outcome);
+    else
+        say("the sandbox %s does not answer; `bulkhead stop` ends it", name_of(entry));
+    json_decref(outcome.details);
+    signal(SIGPIPE, SIG_DFL);
+    sigprocmask(SIG_SETMASK, &mask, NULL);
+    /* No command ran, so an exit code is only the guest's mischief. */
+    return outcome.kind == OUTCOME_EXITED && outcome.code ? EXIT_OWN_FAILURE
+                                                          : outcome_exit_status(&outcome);
+}

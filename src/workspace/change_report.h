@@ -1,0 +1,16 @@
+/* Changes, for people and for programs. Names and contents are escaped. */
+#pragma once
+
+#include "base/json.h"
+#include "workspace/changes.h"
+
+struct change_report {
+    const struct changes *changes;
+    int host, received; /* the tops of the two trees */
+};
+
+/* A line for each file, with its flags. */
+void changes_print_summary(const struct change_report *report, const char *prefix);
+/* In git's format. The old side is the host's file, since the manifest has only its digest. */
+void changes_print_patch(const struct change_report *report);
+json_t *changes_json(const struct change_report *report);

@@ -1,0 +1,123 @@
+#include "workspace/changes.h"
+
+#include <fcntl.h>
+#include <fnmatch.h>
+
+#include "wire/selection.h"
+#include "workspace/git.h"
+#include "workspace/results.h"
+
+/* Files that some program on the host reads and acts on, without anyone running them. Each pattern
+ * may match at any depth, and covers all beneath it. */
+static const struct {
+    const char *flag, *patterns;
+} settings[] = {
+    {"ci-settings",
+     ".github .gitlab-ci.yml .gitlab .circleci .buildkite .forgejo .gitea .woodpecker* "
+     ".travis.yml .drone.yml .ci Jenkinsfile* azure-pipelines.y*ml bitbucket-pipelines.yml "
+     "cloudbuild.y*ml"},
+    {"editor-settings",
+     ".vscode *.code-workspace .idea .zed .helix .devcontainer* .dir-locals.el .exrc "
+     ".nvimrc .nvim.lua .vimrc .lvimrc .envrc mise.toml .mise.toml"},
+    {"agent-settings",
+     "AGENTS.md CLAUDE*.md GEMINI.md .claude .codex .gemini .cursor* .windsurf* .aider* "
+     ".continue .clinerules .roo .mcp.json"},
+    {"git-settings",
+     ".gitmodules .gitattributes .gitignore .githooks .husky .pre-commit-config.y*ml "
+     "lefthook.y*ml"},
+};
+
+static bool is_ignored(const struct strings *ignored, const char *path)
+{
+    char above[PATH_MAX];
+    for (text_format(above, sizeof above, "%s", path); *above; path_to_parent(above))
+        if (strings_sorted_contain(ignored, above))
+            return true;
+    return false;
+}
+
+static void add_if_changed(struct changes *changes, const char *path,
+                           const struct file_state *before, const struct file_state *after,
+                           const struct strings *wanted)
+{
+    /* What stands in the way of a chosen path's directories goes with it. */
+    if (states_equal(before, after) || !is_selected(wanted, path, after->kind == KIND_DIRECTORY))
+        return;
+    manifest_add(&changes->before, path, *before);
+    manifest_add(&changes->after, path, *after);
+}
+
+bool changes_find(struct changes *changes, const struct manifest *baseline, const char *received,
+                  const struct strings *wanted, bool include_ignored, struct error *error)
+{
+    const struct file_state absent = state_without_contents(KIND_ABSENT);
+    AUTO_MANIFEST struct manifest now = {0};
+    AUTO_STRINGS struct strings ignored = {0};
+    AUTO_CLOSE int top = open_directory(AT_FDCWD, received);
+    if (!manifest_scan(&now, top, error) ||
+        (!include_ignored && !git_list_ignored_plainly(received, &ignored, error)))
+        return false;
+    strings_sort(&ignored);
+    for (size_t i = 0; i < baseline->count; i++) {
+        const struct manifest_entry *old = &baseline->entries[i],
+                                    *new = manifest_find(&now, old->path);
+        add_if_changed(changes, old->path, &old->state, new ? &new->state : &absent, wanted);
+    }
+    for (size_t i = 0; i < now.count; i++) {
+        const struct manifest_entry *new = &now.entries[i];
+        if (manifest_find(baseline, new->path))
+            continue;
+        if (!is_ignored(&ignored, new->path))
+            add_if_changed(changes, new->path, &absent, &new->state, wanted);
+        else if (new->state.kind != KIND_DIRECTORY && is_selected(wanted, new->path, false))
+            changes->ignored++;
+    }
+    manifest_sort(&changes->before);
+    manifest_sort(&changes->after);
+    return true;
+}
+
+void changes_free(struct changes *changes)
+{
+    manifest_free(&changes->before);
+    manifest_free(&changes->after);
+}
+
+bool change_is_to_a_file(const struct changes *changes, size_t index)
+{
+    return has_contents(changes->before.entries[index].state.kind) ||
+           has_contents(changes->after.entries[index].state.kind);
+}
+
+bool change_is_outward_link(const struct changes *changes, size_t index, int received)
+{
+    const struct manifest_entry *entry = &changes->after.entries[index];
+    if (entry->state.kind != KIND_LINK)
+        return false;
+    size_t depth = 0;
+    for (const char *at = entry->path; *at; at++)
+        depth += *at == '/';
+    AUTO_CLOSE int parent = open_parent(received, entry->path);
+    return !link_stays_inside(parent, path_last(entry->path), depth);
+}
+
+static bool matches_somewhere(const char *path, const char *patterns)
+{
+    AUTO_FREE char *copy = copy_string(patterns);
+    char *rest = copy;
+    for (const char *pattern; (pattern = strsep(&rest, " "));)
+        for (const char *at = path; *at; at = strchrnul(at, '/'), at += *at != 0)
+            if (fnmatch(pattern, at, FNM_PATHNAME | FNM_LEADING_DIR | FNM_CASEFOLD) == 0)
+                return true;
+    return false;
+}
+
+const char *change_flag(const struct changes *changes, size_t index, int received)
+{
+    if (change_is_outward_link(changes, index, received))
+        return "link-leaves-tree";
+    for (size_t i = 0; i < COUNT_OF(settings); i++)
+        if (matches_somewhere(changes->after.entries[index].path, settings[i].patterns))
+            return settings[i].flag;
+    return NULL;
+}

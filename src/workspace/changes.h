@@ -1,0 +1,23 @@
+/* What a sandbox changed, worked out on the host from the files that came back. */
+#pragma once
+
+#include "workspace/manifest.h"
+
+/* The same paths in the same order, as they were and as they are. */
+struct changes {
+    struct manifest before, after;
+    size_t ignored; /* new files that were left out because git ignores them */
+};
+
+/* `received` is a directory. `wanted` are the chosen paths, or ".". */
+MUST_CHECK bool changes_find(struct changes *changes, const struct manifest *baseline,
+                             const char *received, const struct strings *wanted,
+                             bool include_ignored, struct error *error);
+void changes_free(struct changes *changes);
+#define AUTO_CHANGES __attribute__((cleanup(changes_free)))
+
+/* Whether it is more than a directory that came or went. */
+bool change_is_to_a_file(const struct changes *changes, size_t index);
+bool change_is_outward_link(const struct changes *changes, size_t index, int received);
+/* Why the change deserves a second look, as in "ci-settings"; or NULL. */
+const char *change_flag(const struct changes *changes, size_t index, int received);
