@@ -3,6 +3,9 @@
 uint16_t sum_scalar(const uint8_t *bytes, uint32_t length)
 {
     uint32_t sum = 0, at = 0;
+    /*@ loop invariant at <= length && 2 * sum <= at * 65535;
+        loop assigns at, sum;
+        loop variant length - at; */
     for (; at + 1 < length; at += 2)
         sum += load_be16(bytes + at);
     if (at < length)

@@ -79,6 +79,7 @@ static uint32_t cut_segment(struct bh_frame *frame, uint8_t *out)
         store_be16(out + layout->transport + UDP_LENGTH, length - layout->transport);
     /* The seed counts the whole frame's length; take off what this segment lacks (RFC 1624). */
     uint32_t field = layout->transport + checksum_offset(layout);
+    /*@ assert store_place: field_in_place(layout, field) && field + 2 <= length; */
     uint32_t lacking = sum_invert((uint16_t)(layout->length - length));
     store_be16(out + field, sum_fold(load_be16(out + field) + lacking));
     checksum_finish(out, length, layout->transport, field, layout->protocol == PROTO_TCP);

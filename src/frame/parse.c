@@ -12,6 +12,10 @@ static enum bh_rule parse_link(const uint8_t *bytes, uint32_t max_tags, struct b
 {
     uint32_t network = ETHERNET_SIZE;
     uint16_t type = load_be16(bytes + network - 2);
+    /*@ loop invariant ETHERNET_SIZE <= network <= layout->length;
+        loop invariant type == be16(bytes + network - 2);
+        loop assigns tags, network, type;
+        loop variant layout->length - network; */
     for (uint32_t tags = 0; type == ETHER_VLAN || type == ETHER_VLAN_OUTER; tags++) {
         if (tags >= max_tags || network + VLAN_TAG_SIZE > layout->length)
             return BH_VLAN_DEPTH;
@@ -39,6 +43,9 @@ static enum bh_rule trim_to_ip_length(uint32_t origin, uint32_t stated, enum len
 static bool has_route_option(const uint8_t *ip, uint32_t size)
 {
     uint32_t at = IP4_SIZE;
+    /*@ loop invariant at <= size + 255;
+        loop assigns at;
+        loop variant size - at; */
     while (at + 1 < size && ip[at] != OPTION_END) {
         if (ip[at] == OPTION_LOOSE_ROUTE || ip[at] == OPTION_STRICT_ROUTE)
             return true;
@@ -119,6 +126,10 @@ static enum bh_rule parse_ip6(const uint8_t *bytes, enum leniency leniency,
     if (rule != BH_ACCEPTED)
         return rule;
     /* What follows the fragment header of a later fragment is data, whatever it claims to be. */
+    /*@ loop invariant count <= IP6_EXTENSIONS_MAX && ip_header_fits(layout);
+        loop invariant layout->protocol == bytes[layout->protocol_field];
+        loop assigns count, CHAIN_FIELDS(layout);
+        loop variant IP6_EXTENSIONS_MAX - count; */
     for (uint32_t count = 0; is_extension(layout->protocol) && layout->fragment_offset == 0;
          count++)
         if (count == IP6_EXTENSIONS_MAX || parse_extension(bytes, layout) != BH_ACCEPTED)
