@@ -120,7 +120,7 @@ static enum bh_rule normalise_gso(const struct bh_config *config, const struct o
 
 /*@ requires HOLDS_PACKET && READS(config) && READS(offload) && UNSHAPED && headers_fit(LAYOUT);
     requires SIXTEEN_BITS && frame->checksum_pending == 0;
-    requires described: describes(LAYOUT, frame->bytes);
+    requires described: offload->gso_type == GSO_NONE ==> describes(LAYOUT, frame->bytes);
     assigns NORMALISED, frame->bytes[0 .. frame->layout.length - 1];
     ensures frame->layout.length <= \old(frame->layout.length);
     ensures ready: \result == BH_ACCEPTED ==> ready(frame);

@@ -9,7 +9,8 @@
 #define RECORD SPAN(frame->bytes - 12, 12 + frame->layout.length)
 /* Two bytes, or none. */
 #define PENDING_FIELD \
-    frame->bytes[outer_field(LAYOUT) .. outer_field(LAYOUT) + (frame->checksum_pending != 0 ? 1 : -1)]
+    frame->bytes[outer_field(LAYOUT) .. \
+                 outer_field(LAYOUT) + (frame->checksum_pending != 0 ? 1 : -1)]
 #define SCRATCH SPAN(scratch, BH_RECORD_MAX)
 
 /*@ requires HOLDS_PACKET && headers_fit(LAYOUT);

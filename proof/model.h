@@ -16,6 +16,10 @@ logic integer be16(uint8_t *at) = at[0] * 256 + at[1];
 predicate extension(integer protocol) =
     protocol == 0 || protocol == 43 || protocol == 44 || protocol == 51 || protocol == 60;
 
+// RFC 8200, 4 and RFC 4302, 2.2.
+logic integer extension_size(integer protocol, integer stated) =
+    protocol == 44 ? 8 : protocol == 51 ? (stated + 2) * 4 : (stated + 1) * 8;
+
 // The link header and the IP header lie in order inside the packet.
 predicate ip_header_fits(struct bh_layout *l) =
     14 <= l->network <= l->transport <= l->length <= BH_FRAME_MAX &&
@@ -33,28 +37,26 @@ predicate headers_fit(struct bh_layout *l) =
     ip_header_fits(l) && l->transport <= l->payload <= l->length &&
     (whole(l) ==> l->transport + (l->protocol == 6 ? 20 : 8) <= l->payload);
 
-// The packet ends where the IP length says, or that length is zero.
-predicate ends_as_stated(struct bh_layout *l, integer origin, integer stated) =
-    stated == 0 || l->length == origin + stated;
-
 predicate describes_link(struct bh_layout *l, uint8_t *bytes) =
     l->ethertype == be16(bytes + l->network - 2) &&
     l->ethertype != 0x8100 && l->ethertype != 0x88a8;
 
 predicate describes_ip4(struct bh_layout *l, uint8_t *bytes) =
     l->ip_version == 4 && l->transport == l->network + bytes[l->network] % 16 * 4 &&
-    ends_as_stated(l, l->network, be16(bytes + l->network + 2));
+    l->protocol == bytes[l->network + 9] && l->length == l->network + be16(bytes + l->network + 2);
 
 predicate describes_ip6(struct bh_layout *l, uint8_t *bytes) =
     l->ip_version == 6 && l->protocol == bytes[l->protocol_field] &&
     (l->fragment_offset == 0 ==> !extension(l->protocol)) &&
-    ends_as_stated(l, l->network + 40, be16(bytes + l->network + 4));
+    l->length == l->network + 40 + be16(bytes + l->network + 4);
 
 // Ties the layout to the bytes. Without this, "past the IP header" would be the parser's word.
 predicate describes(struct bh_layout *l, uint8_t *bytes) =
     describes_link(l, bytes) &&
     (l->ethertype == 0x0800 ==> describes_ip4(l, bytes)) &&
-    (l->ethertype == 0x86dd ==> describes_ip6(l, bytes));
+    (l->ethertype == 0x86dd ==> describes_ip6(l, bytes)) &&
+    (l->ethertype != 0x0800 && l->ethertype != 0x86dd ==>
+        l->ip_version == 0 && l->transport == l->network);
 
 // Two bytes at `field` lie past the IP header and inside the packet.
 predicate field_in_place(struct bh_layout *l, integer field) =

@@ -6,6 +6,9 @@
 #define PARSING(size) \
     (\valid(layout) && \valid_read(SPAN(bytes, size)) && \separated(layout, SPAN(bytes, size)))
 
+/* TCP segmentation may leave the IP length zero; such a frame is parsed again, strictly. */
+#define EXACT (\result == BH_ACCEPTED && leniency != LENIENT_TCP)
+
 /* As parse_link() leaves it. */
 #define BEFORE_IP \
     (14 <= layout->network <= layout->length <= BH_FRAME_MAX && layout->fragment_offset == 0)
@@ -31,7 +34,7 @@ static enum bh_rule parse_link(const uint8_t *bytes, uint32_t max_tags, struct b
     requires origin <= layout->transport <= layout->length <= BH_FRAME_MAX;
     assigns layout->length;
     ensures fits: layout->transport <= layout->length <= \old(layout->length);
-    ensures described: \result == BH_ACCEPTED ==> ends_as_stated(layout, origin, stated); */
+    ensures described: EXACT ==> layout->length == origin + stated; */
 static enum bh_rule trim_to_ip_length(uint32_t origin, uint32_t stated, enum leniency leniency,
                                       struct bh_layout *layout);
 
@@ -43,7 +46,7 @@ static bool has_route_option(const uint8_t *ip, uint32_t size);
     assigns layout->length, layout->ip_version, CHAIN_FIELDS(layout);
     ensures layout->length <= \old(layout->length);
     ensures fits: \result == BH_ACCEPTED ==> ip_header_fits(layout);
-    ensures described: \result == BH_ACCEPTED ==> describes_ip4(layout, bytes); */
+    ensures described: EXACT ==> describes_ip4(layout, bytes); */
 static enum bh_rule parse_ip4(const uint8_t *bytes, enum leniency leniency,
                               struct bh_layout *layout);
 
@@ -55,14 +58,17 @@ static bool is_extension(uint8_t protocol);
     assigns CHAIN_FIELDS(layout);
     ensures fits: \result == BH_ACCEPTED ==> ip_header_fits(layout);
     ensures described: \result == BH_ACCEPTED ==>
-        layout->protocol == bytes[layout->protocol_field]; */
+        layout->protocol_field == \old(layout->transport) &&
+        layout->protocol == bytes[layout->protocol_field] &&
+        layout->transport == layout->protocol_field +
+            extension_size(\old(layout->protocol), bytes[layout->protocol_field + 1]); */
 static enum bh_rule parse_extension(const uint8_t *bytes, struct bh_layout *layout);
 
 /*@ requires PARSING(layout->length) && BEFORE_IP;
     assigns layout->length, layout->ip_version, CHAIN_FIELDS(layout);
     ensures layout->length <= \old(layout->length);
     ensures fits: \result == BH_ACCEPTED ==> ip_header_fits(layout);
-    ensures described: \result == BH_ACCEPTED ==> describes_ip6(layout, bytes); */
+    ensures described: EXACT ==> describes_ip6(layout, bytes); */
 static enum bh_rule parse_ip6(const uint8_t *bytes, enum leniency leniency,
                               struct bh_layout *layout);
 
@@ -87,6 +93,6 @@ static bool reassembles_too_large(const struct bh_layout *layout);
     assigns *layout;
     ensures layout->length <= length;
     ensures fits: \result == BH_ACCEPTED ==> headers_fit(layout);
-    ensures described: \result == BH_ACCEPTED ==> describes(layout, bytes); */
+    ensures described: EXACT ==> describes(layout, bytes); */
 enum bh_rule frame_parse(const uint8_t *bytes, uint32_t length, uint32_t max_vlan_tags,
                          enum leniency leniency, struct bh_layout *layout);

@@ -9,9 +9,9 @@ import subprocess
 import sys
 import tempfile
 import time
+import tomllib
 from pathlib import Path
-
-from variants import VARIANTS, Variant
+from typing import NamedTuple
 
 ROOT = Path(__file__).resolve().parent.parent
 ASSUMED = {"sum_bytes", "byte_memcpy", "byte_memset"}
@@ -32,8 +32,7 @@ OPTIONS = """
 """.split()  # Pruning is slow, and filtering loses what a struct assignment stored.
 
 # These only prune or order the search, so that a false goal gets "unknown" at once.
-Z3_OPTIONS = ("auto_config=false smt.mbqi=false smt.array.extensional=false smt.arith.solver=2 "
-              "smt.case_split=3")
+Z3_OPTIONS = "auto_config=false smt.mbqi=false smt.array.extensional=false smt.case_split=3"
 
 WHY3_CONFIG = """
 [main]
@@ -51,6 +50,15 @@ driver = "{driver}"
 
 class Failure(Exception):
     pass
+
+
+class Variant(NamedTuple):
+    name: str
+    file: str
+    old: str
+    new: str
+    function: str
+    goal: str
 
 
 class Workshop:
@@ -149,7 +157,9 @@ def refute(workshop: Workshop, variant: Variant, proved: dict[str, str]) -> None
 
 
 def check(workshop: Workshop, only: set[str]) -> None:
-    for variant in VARIANTS:
+    table = tomllib.loads((ROOT / "proof/variants.toml").read_text())
+    variants = [Variant(name, **fields) for name, fields in table.items()]
+    for variant in variants:
         if (ROOT / variant.file).read_text().count(variant.old) != 1:
             raise Failure(f"'{variant.name}' no longer applies to {variant.file}")
     defined, assumed = workshop.functions()
@@ -159,7 +169,7 @@ def check(workshop: Workshop, only: set[str]) -> None:
         raise Failure(f"no such function: {', '.join(sorted(only - defined))}")
     functions = only or defined
     proved = prove(workshop, functions)
-    for variant in VARIANTS:
+    for variant in variants:
         if not only or variant.function in only:
             refute(workshop, variant, proved)
 
