@@ -22,6 +22,31 @@ static struct short_text size_of(const json_t *record)
     return format_size((uint64_t)json_integer_value(json_object_get(record, "size")));
 }
 
+/* Takes the record, which is NULL after a failure. */
+static int report_arrival(json_t *record, const char *verb, bool as_json, const struct error *error)
+{
+    if (!record)
+        return command_failed(error, EXIT_OWN_FAILURE);
+    json_object_del(record, "mtime_ns");
+    if (as_json)
+        json_print(record);
+    else
+        printf("%s %s (%s, %s)\n", verb, text_of(record, "name"), size_of(record).text,
+               text_of(record, "digest"));
+    json_decref(record);
+    return 0;
+}
+
+static int pull(const struct command *command, char **operands)
+{
+    bool as_json = false;
+    struct error error;
+    if (!options_parse(command, operands, &as_json, &error) ||
+        !operands_expect(command, operands, 1, &error))
+        return command_failed(&error, EXIT_OWN_FAILURE);
+    return report_arrival(image_pull(operands[0], &error), "pulled", as_json, &error);
+}
+
 static int import(const struct command *command, char **operands)
 {
     bool as_json = false;
@@ -29,16 +54,8 @@ static int import(const struct command *command, char **operands)
     if (!options_parse(command, operands, &as_json, &error) ||
         !operands_expect(command, operands, 2, &error))
         return command_failed(&error, EXIT_OWN_FAILURE);
-    AUTO_JSON json_t *record = image_import(operands[0], operands[1], &error);
-    if (!record)
-        return command_failed(&error, EXIT_OWN_FAILURE);
-    json_object_del(record, "mtime_ns");
-    if (as_json)
-        json_print(record);
-    else
-        printf("imported %s (%s, %s)\n", operands[1], size_of(record).text,
-               text_of(record, "digest"));
-    return 0;
+    return report_arrival(image_import(operands[0], operands[1], &error), "imported", as_json,
+                          &error);
 }
 
 static void print_table(const json_t *records)
@@ -83,10 +100,19 @@ static int remove_image(const struct command *command, char **operands)
                : command_failed(&error, EXIT_OWN_FAILURE);
 }
 
+const struct command command_image_pull = {
+    .name = "image pull",
+    .operands = "REF",
+    .summary = "Fetch an image from a registry, with the credentials that skopeo finds",
+    .example = "bulkhead image pull docker.io/library/python:3.12",
+    .options = report_options,
+    .main = pull,
+};
+
 const struct command command_image_import = {
     .name = "image import",
     .operands = "FILE NAME",
-    .summary = "Make an image from a tar of a root file system (- for standard input)",
+    .summary = "Make an image from a root tar, `docker save` or OCI archive (- for stdin)",
     .example = "mmdebstrap --include=gcc,make stable - | bulkhead image import - debian",
     .options = report_options,
     .main = import,

@@ -5,9 +5,15 @@
 
 extern const struct tool tool_sqfstar, tool_mksquashfs;
 
-/* Leaves the result in `work`, at `built`. Only jailed programs read the tar. */
-MUST_CHECK bool root_from_tar(const char *tar, const char *work, char built[PATH_MAX],
-                              struct error *error);
+struct built_root {
+    char path[PATH_MAX];
+    struct buffer settings; /* from the jail, unchecked: User and then Env, each with its NUL */
+};
+
+/* Leaves the result in `work`. Only jailed programs read `input`. Without a `name`, which chooses
+ * among an archive's images, it is taken for a root file system whatever it holds. */
+MUST_CHECK bool root_from_archive(int input, const char *name, const char *work,
+                                  struct built_root *built, struct error *error);
 /* Made from the host's static busybox, and cached. */
 MUST_CHECK bool root_open_built_in(int *fd, struct error *error);
 MUST_CHECK bool root_find_busybox(char path[PATH_MAX], struct error *error);

@@ -3,6 +3,7 @@
 #include <sys/mman.h>
 #include <sys/socket.h>
 #include <sys/stat.h>
+#include <unistd.h>
 
 #include "jail/profile.h"
 
@@ -69,6 +70,13 @@ static const struct permit tree_writing[] = {
     {0},
 };
 
+static const struct permit seeking[] = {
+    {"lseek", "finds the size of the archive that it was given", {ARG_IS(0, STDIN_FILENO)}},
+    {"pread64", "reads layers where they lie", ANY_ARGUMENTS},
+    {"pwrite64", "decompresses them into the scratch file that it was given", ANY_ARGUMENTS},
+    {0},
+};
+
 const struct jail_profile jail_gate = {
     .name = "gate",
     .permits = {basics, packets},
@@ -87,7 +95,7 @@ const struct jail_profile jail_unpacker = {
 
 const struct jail_profile jail_converter = {
     .name = "converter",
-    .permits = {basics, heap},
+    .permits = {basics, heap, seeking},
     .max_files = 16,
     .max_data = GIB,
 };

@@ -2,14 +2,30 @@
  *
  *   tree SIZE    writes a guest's files into the working directory
  *   decompress   to standard output
- *   root         a clean tar to standard output */
+ *   root         a root file system's tar, as a clean tar to standard output
+ *   image NAME   the same, or an archive of layers; flatten.h has the other descriptors */
 #include <fcntl.h>
 #include <unistd.h>
 
 #include "base/text.h"
 #include "jail/jail.h"
 #include "unpacker/archive.h"
+#include "unpacker/flatten.h"
+#include "unpacker/limits.h"
 #include "wire/tree.h"
+
+/* The spool may hold an archive, and then the layers that were in it. */
+static bool run_flatten(const char *name, struct error *error)
+{
+    const struct flattening job = {.in = STDIN_FILENO,
+                                   .out = STDOUT_FILENO,
+                                   .spool = FLATTEN_SPOOL_FD,
+                                   .settings = FLATTEN_SETTINGS_FD,
+                                   .name = name,
+                                   .allowance = EXPANSION_FREE};
+    jail_self(&jail_converter, 2 * IMAGE_SIZE_MAX);
+    return flatten(&job, error);
+}
 
 static bool run(int argc, char **argv, struct error *error)
 {
@@ -20,11 +36,13 @@ static bool run(int argc, char **argv, struct error *error)
         return tree_unpack(STDIN_FILENO, AT_FDCWD, size_max, error);
     }
     archive_prepare();
+    if (argc == 2 && text_equal(argv[1], "root"))
+        return run_flatten(NULL, error);
+    if (argc == 3 && text_equal(argv[1], "image"))
+        return run_flatten(argv[2], error);
     jail_self(&jail_converter, 0);
     if (argc == 2 && text_equal(argv[1], "decompress"))
         return archive_decompress(error);
-    if (argc == 2 && text_equal(argv[1], "root"))
-        return archive_clean_root(error);
     return fail(error, "bulkhead-unpacker was started wrongly");
 }
 

@@ -1,0 +1,22 @@
+/* Turns an archive into one clean tar. It first builds the final tree from the headers alone, and
+ * then copies only the data that is still in it. */
+#pragma once
+
+#include "base/error.h"
+
+/* Where the unpacker finds its descriptors, after the standard three. */
+enum {
+    FLATTEN_SPOOL_FD = 3,
+    FLATTEN_SETTINGS_FD,
+    FLATTEN_FD_COUNT
+};
+
+struct flattening {
+    int in, out;
+    int spool;        /* an empty file */
+    int settings;     /* gets what manifest_settings() gives, if there is a manifest */
+    const char *name; /* chooses among several images; NULL if the input can only be a root */
+    uint64_t allowance;
+};
+
+MUST_CHECK bool flatten(const struct flattening *job, struct error *error);

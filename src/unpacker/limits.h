@@ -1,0 +1,23 @@
+/* What an image may ask of the host. docs/images.md lists the same. */
+#pragma once
+
+#include "base/base.h"
+
+#define IMAGE_SIZE_MAX (64 * GIB)
+/* An archive may unpack to this much, and EXPANSION_MAX times its own size on top. */
+#define EXPANSION_FREE GIB
+
+enum {
+    EXPANSION_MAX = 200,
+    LAYERS_MAX = 1000,
+    ENTRIES_MAX = 2 * 1000 * 1000,      /* in all layers together */
+    DIRECTORY_ENTRIES_MAX = 100 * 1000, /* sqfstar's time grows with the square of it */
+    DEPTH_MAX = 256,
+    LINKS_FOLLOWED_MAX = 40,       /* as in Linux */
+    METADATA_MAX = 512 * MIB,      /* names, link targets and attributes */
+    ATTRIBUTES_MAX = 256,          /* on one file */
+    ATTRIBUTE_SIZE_MAX = 64 * KIB, /* as in Linux */
+    DOCUMENT_MAX = 4 * MIB,        /* a manifest, an index or a configuration */
+    INDEX_DEPTH_MAX = 4,
+    SETTINGS_MAX = 256 * KIB, /* User and Env */
+};

@@ -1,0 +1,221 @@
+#include "unpacker/manifest.h"
+
+#include "base/files.h"
+#include "unpacker/limits.h"
+
+#define ARCHITECTURE "amd64"
+
+static const char *text_at(const json_t *object, const char *key)
+{
+    const char *text = json_string_value(json_object_get(object, key));
+    return text ? text : "";
+}
+
+bool manifest_is_present(const struct root_tree *files)
+{
+    const struct node *root = files->root;
+    return (node_child(root, "manifest.json") || node_child(root, "oci-layout")) &&
+           !node_child(root, "bin") && !node_child(root, "usr");
+}
+
+static bool find_file(struct root_tree *files, const char *path, struct extent *data,
+                      struct error *error)
+{
+    struct node *node;
+    if (!root_tree_find(files, path, &node, error) || !node || !S_ISREG(node->inode->mode))
+        return fail(error, "it lacks its part '%.100s'; save the image again", path);
+    *data = node->inode->data;
+    return true;
+}
+
+static bool find_blob(struct root_tree *files, const json_t *descriptor, struct extent *data,
+                      struct error *error)
+{
+    char path[200];
+    const char *digest = text_at(descriptor, "digest");
+    int length = (int)strcspn(digest, ":");
+    text_format(path, sizeof path, "blobs/%.*s/%s", length, digest,
+                digest + length + (digest[length] == ':'));
+    return find_file(files, path, data, error);
+}
+
+/* Replaces `*out`. `digest` may be NULL. */
+static bool parse(struct extent data, const char *digest, const char *title, json_t **out,
+                  struct error *error)
+{
+    json_error_t why;
+    if (data.size > DOCUMENT_MAX)
+        return fail(error, "its %s is larger than %zu MiB; build the image again", title,
+                    DOCUMENT_MAX / MIB);
+    AUTO_FREE char *text = allocate(data.size, 1);
+    if ((digest && !extent_verify(data, digest, error)) ||
+        !extent_read(data, 0, text, data.size, error))
+        return fail(error, "its %s: %s", title, error->text);
+    json_decref(*out);
+    *out = json_loadb(text, data.size, 0, &why);
+    return *out || fail(error, "its %s is not JSON (%s); save the image again", title, why.text);
+}
+
+static bool parse_file(struct root_tree *files, const char *path, json_t **out, struct error *error)
+{
+    struct extent data;
+    return find_file(files, path, &data, error) && parse(data, NULL, path, out, error);
+}
+
+static bool parse_blob(struct root_tree *files, const json_t *descriptor, const char *title,
+                       json_t **out, struct error *error)
+{
+    struct extent data;
+    return find_blob(files, descriptor, &data, error) &&
+           parse(data, text_at(descriptor, "digest"), title, out, error);
+}
+
+/* An image that does not say is given the benefit of the doubt. */
+static bool runs_here(const json_t *platform)
+{
+    const char *system = text_at(platform, "os"), *processor = text_at(platform, "architecture");
+    return (!*system || text_equal(system, "linux")) &&
+           (!*processor || text_equal(processor, ARCHITECTURE));
+}
+
+static bool is_named(const json_t *image, const char *name)
+{
+    const json_t *notes = json_object_get(image, "annotations");
+    const json_t *tags = json_object_get(image, "RepoTags");
+    for (size_t i = 0; i < json_array_size(tags); i++) {
+        const char *tag = json_string_value(json_array_get(tags, i));
+        if (tag && text_equal(tag, name))
+            return true;
+    }
+    return text_equal(text_at(notes, "org.opencontainers.image.ref.name"), name) ||
+           text_equal(text_at(notes, "io.containerd.image.name"), name);
+}
+
+/* Without a name the first that runs here will do, as the specification says of platforms. */
+static json_t *choose(const json_t *images, const char *name, struct error *error)
+{
+    json_t *first = NULL;
+    size_t count = 0;
+    for (size_t i = 0; i < json_array_size(images); i++) {
+        json_t *image = json_array_get(images, i);
+        if (!runs_here(json_object_get(image, "platform")))
+            continue;
+        if (!name || is_named(image, name))
+            return image;
+        first = first ? first : image;
+        count++;
+    }
+    if (count == 0)
+        error_set(error, "it holds no image for linux/" ARCHITECTURE "; get one that is");
+    if (count > 1)
+        error_set(error, "it holds %zu images and none is tagged '%s'; use a tag as the name",
+                  count, name);
+    return count == 1 ? first : NULL;
+}
+
+/* Makes room for the layers, and gives each the digest that the configuration has for it. */
+static bool expect_layers(struct manifest *manifest, const json_t *layers, struct error *error)
+{
+    const json_t *ids = json_object_get(json_object_get(manifest->config, "rootfs"), "diff_ids");
+    size_t count = json_array_size(layers);
+    if (!runs_here(manifest->config))
+        return fail(error, "it is for %.20s/%.20s; get the image for linux/" ARCHITECTURE,
+                    text_at(manifest->config, "os"), text_at(manifest->config, "architecture"));
+    if (count > LAYERS_MAX)
+        return fail(error, "it has more than %d layers; squash some", LAYERS_MAX);
+    if (count != json_array_size(ids))
+        return fail(error,
+                    "its manifest has %zu layers and its configuration %zu; is it a container "
+                    "image?",
+                    count, json_array_size(ids));
+    manifest->layers = allocate(count, sizeof *manifest->layers);
+    manifest->layer_count = count;
+    for (size_t i = 0; i < count; i++) {
+        const char *id = json_string_value(json_array_get(ids, i));
+        manifest->layers[i].diff_id = id ? id : "";
+    }
+    return true;
+}
+
+static bool read_docker(struct root_tree *files, const char *name, struct manifest *manifest,
+                        struct error *error)
+{
+    char digest[80];
+    struct extent config;
+    if (!parse_file(files, "manifest.json", &manifest->document, error))
+        return false;
+    const json_t *image = choose(manifest->document, name, error);
+    if (!image)
+        return false;
+    /* The configuration is named by its digest: HEX.json, sha256:HEX or blobs/sha256/HEX. */
+    const char *path = text_at(image, "Config"), *last = path_last(path);
+    const char *colon = strchr(last, ':');
+    text_format(digest, sizeof digest, "sha256:%.64s", colon ? colon + 1 : last);
+    const json_t *layers = json_object_get(image, "Layers");
+    if (!find_file(files, path, &config, error) ||
+        !parse(config, digest, "configuration", &manifest->config, error) ||
+        !expect_layers(manifest, layers, error))
+        return false;
+    for (size_t i = 0; i < manifest->layer_count; i++) {
+        path = json_string_value(json_array_get(layers, i));
+        if (!find_file(files, path ? path : "", &manifest->layers[i].blob, error))
+            return false;
+    }
+    return true;
+}
+
+static bool read_oci(struct root_tree *files, const char *name, struct manifest *manifest,
+                     struct error *error)
+{
+    if (!parse_file(files, "index.json", &manifest->document, error))
+        return false;
+    for (int depth = 0; !json_object_get(manifest->document, "config"); depth++) {
+        if (depth == INDEX_DEPTH_MAX)
+            return fail(error, "its indexes lie more than %d deep; save the image again", depth);
+        AUTO_JSON json_t *chosen = json_incref(
+            choose(json_object_get(manifest->document, "manifests"), depth ? NULL : name, error));
+        if (!chosen || !parse_blob(files, chosen, "manifest", &manifest->document, error))
+            return false;
+    }
+    const json_t *layers = json_object_get(manifest->document, "layers");
+    if (!parse_blob(files, json_object_get(manifest->document, "config"), "configuration",
+                    &manifest->config, error) ||
+        !expect_layers(manifest, layers, error))
+        return false;
+    for (size_t i = 0; i < manifest->layer_count; i++) {
+        manifest->layers[i].digest = text_at(json_array_get(layers, i), "digest");
+        if (!find_blob(files, json_array_get(layers, i), &manifest->layers[i].blob, error))
+            return false;
+    }
+    return true;
+}
+
+/* Docker 25 writes both forms, and its index may name platforms that it did not save. */
+bool manifest_read(struct root_tree *files, const char *name, struct manifest *manifest,
+                   struct error *error)
+{
+    return node_child(files->root, "manifest.json") ? read_docker(files, name, manifest, error)
+                                                    : read_oci(files, name, manifest, error);
+}
+
+bool manifest_settings(const struct manifest *manifest, struct buffer *out, struct error *error)
+{
+    const json_t *config = json_object_get(manifest->config, "config");
+    const json_t *env = json_object_get(config, "Env");
+    const char *user = text_at(config, "User");
+    buffer_append(out, user, strlen(user) + 1);
+    for (size_t i = 0; i < json_array_size(env); i++) {
+        const char *variable = json_string_value(json_array_get(env, i));
+        if (variable && variable[0] != '=' && strchr(variable, '='))
+            buffer_append(out, variable, strlen(variable) + 1);
+    }
+    return out->length <= SETTINGS_MAX ||
+           fail(error, "its Env is larger than %zu KiB; build it with less", SETTINGS_MAX / KIB);
+}
+
+void manifest_free(struct manifest *manifest)
+{
+    free(manifest->layers);
+    json_decref(manifest->document);
+    json_decref(manifest->config);
+}
