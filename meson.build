@@ -30,7 +30,7 @@ executable('bulkhead', cli_sources, dependencies: [mcp, dependency('libpcap')],
   install: true)
 executable('bulkhead-gate', 'src/gate/main.c', dependencies: [gate, jail],
   install: true, install_dir: helpers)
-executable('bulkhead-unpacker', unpacker_sources, dependencies: [wire, jail, dependency('libarchive')],
+executable('bulkhead-unpacker', 'src/unpacker/main.c', dependencies: [unpacker, jail],
   install: true, install_dir: helpers)
 # It runs in images that have no libc. Sanitizers cannot be linked statically.
 executable('bulkhead-init', init_sources, include_directories: headers,

@@ -47,6 +47,14 @@ events = declare_dependency(include_directories: headers, dependencies: events_n
   link_with: static_library('events', events_sources, include_directories: headers,
     dependencies: events_needs))
 
+unpacker_sources = files(
+  'unpacker/archive.c', 'unpacker/extent.c', 'unpacker/flatten.c', 'unpacker/layer.c',
+  'unpacker/manifest.c', 'unpacker/root_tree.c', 'unpacker/spool.c', 'unpacker/tar_writer.c')
+unpacker_needs = [wire, dependency('libarchive')]
+unpacker = declare_dependency(include_directories: headers, dependencies: unpacker_needs,
+  link_with: static_library('unpacker', unpacker_sources, include_directories: headers,
+    dependencies: unpacker_needs))
+
 gate_sources = files(
   'gate/gate.c', 'gate/link/guest_memory.c', 'gate/link/stand_in.c', 'gate/link/stream.c',
   'gate/link/vhost_user.c', 'gate/link/virtio_net.c', 'gate/link/virtqueue.c',
@@ -62,7 +70,8 @@ gate = declare_dependency(include_directories: headers, dependencies: gate_needs
 
 image_sources = files(
   'image/cpio.c', 'image/kernel.c', 'image/kernel_fetch.c', 'image/kernel_modules.c',
-  'image/kernel_source.c', 'image/root_busybox.c', 'image/root_tar.c', 'image/store.c')
+  'image/kernel_source.c', 'image/progress.c', 'image/pull.c', 'image/root_busybox.c',
+  'image/root_tar.c', 'image/settings.c', 'image/store.c')
 image_needs = [jail]
 image = declare_dependency(include_directories: headers, dependencies: image_needs,
   link_with: static_library('image', image_sources, include_directories: headers,
@@ -104,8 +113,6 @@ cli_sources = files(
   'cli/capture.c', 'cli/cp.c', 'cli/diff.c', 'cli/doctor.c', 'cli/exec.c', 'cli/gate.c',
   'cli/gate_check.c', 'cli/image.c', 'cli/job_options.c', 'cli/main.c', 'cli/mcp.c',
   'cli/options.c', 'cli/ps.c', 'cli/run.c', 'cli/stop.c')
-unpacker_sources = files(
-  'unpacker/archive.c', 'unpacker/main.c')
 init_sources = files(
   'init/account.c', 'init/main.c', 'init/memory.c', 'init/network.c', 'init/root_tar.c',
   'init/system.c', 'init/tasks.c', 'init/tunnels.c', 'init/worker.c',

@@ -11,6 +11,7 @@ BUILD = Path(__file__).resolve().parent.parent / "build"
 HOME = BUILD / "test-home"
 DEBIAN_TAR = BUILD / "debian-root.tar"
 KERNEL_PACKAGE, KERNEL_ROOT = BUILD / "kernel.deb", BUILD / "kernel-root"
+REGISTRY = BUILD / "registry-root/usr/bin/docker-registry"
 PACKAGES = "gcc,libc6-dev,make,git,curl,python3,iproute2"
 
 
@@ -30,6 +31,17 @@ def fetch_kernel_package() -> None:
         package = next(Path(work).glob("*.deb"))
         subprocess.run(["dpkg-deb", "-x", package, KERNEL_ROOT], check=True)
         package.rename(KERNEL_PACKAGE)
+
+
+def fetch_registry() -> None:
+    """Unpacked and not installed, since installing it starts a service on every address."""
+    if REGISTRY.exists():
+        return
+    with tempfile.TemporaryDirectory(dir=BUILD) as work:
+        subprocess.run(["apt-get", "download", "docker-registry"], cwd=work, check=True,
+                       capture_output=True)
+        subprocess.run(["dpkg-deb", "-x", next(Path(work).glob("*.deb")), REGISTRY.parents[2]],
+                       check=True)
 
 
 def unpacked_kernel() -> Path:
@@ -63,4 +75,5 @@ if __name__ == "__main__":
     fetch_kernel_package()
     boot_once("--kernel", str(KERNEL_PACKAGE))
     if "--kernel-only" not in sys.argv:
+        fetch_registry()
         make_debian_root()

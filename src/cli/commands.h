@@ -3,7 +3,8 @@
 #include "cli/options.h"
 
 extern const struct command command_run;
-extern const struct command command_image_import, command_image_ls, command_image_rm;
+extern const struct command command_image_pull, command_image_import, command_image_ls,
+    command_image_rm;
 extern const struct command command_gate_serve, command_gate_exec, command_gate_check;
 extern const struct command command_doctor;
 

@@ -4,6 +4,7 @@
 #include "base/json.h"
 #include "base/units.h"
 #include "cli/commands.h"
+#include "image/pull.h"
 #include "image/root.h"
 #include "jail/launch.h"
 #include "jail/layers.h"
@@ -28,11 +29,8 @@ static void check_programs(json_t *checks)
     static const struct {
         const struct tool *tool;
         const char *without;
-    } tools[] = {{&tool_qemu, MISSING},
-                 {&tool_mke2fs, MISSING},
-                 {&tool_mksquashfs, MISSING},
-                 {&tool_sqfstar, LIMITED},
-                 {&tool_git, LIMITED}};
+    } tools[] = {{&tool_qemu, MISSING},    {&tool_mke2fs, MISSING}, {&tool_mksquashfs, MISSING},
+                 {&tool_sqfstar, LIMITED}, {&tool_skopeo, LIMITED}, {&tool_git, LIMITED}};
     static const char *const own[] = {"bulkhead-gate", "bulkhead-init", "bulkhead-unpacker"};
     char path[PATH_MAX];
     struct error why;

@@ -7,11 +7,11 @@
 #include "cli/sandbox_commands.h"
 
 static const struct command *const commands[] = {
-    &command_run,      &command_exec,       &command_cp,           &command_ps,
-    &command_logs,     &command_stop,       &command_rm,           &command_diff,
-    &command_apply,    &command_mcp,        &command_image_import, &command_image_ls,
-    &command_image_rm, &command_gate_serve, &command_gate_exec,    &command_gate_check,
-    &command_doctor,
+    &command_run,        &command_exec,     &command_cp,         &command_ps,
+    &command_logs,       &command_stop,     &command_rm,         &command_diff,
+    &command_apply,      &command_mcp,      &command_image_pull, &command_image_import,
+    &command_image_ls,   &command_image_rm, &command_gate_serve, &command_gate_exec,
+    &command_gate_check, &command_doctor,
 };
 
 int command_failed(const struct error *error, int status)

@@ -1,7 +1,7 @@
 #include "frame/parse.h"
 
 enum {
-    IP6_EXTENSIONS_MAX = 16, /* RFC 8200, 4.1 foresees seven */
+    IP6_EXTENSIONS_MAX = 16, /* RFC 8200 foresees seven; fragmenting may add one to these */
     OPTION_END = 0,
     OPTION_NOTHING = 1,
     OPTION_LOOSE_ROUTE = 131,
@@ -126,13 +126,14 @@ static enum bh_rule parse_ip6(const uint8_t *bytes, enum leniency leniency,
     if (rule != BH_ACCEPTED)
         return rule;
     /* What follows the fragment header of a later fragment is data, whatever it claims to be. */
-    /*@ loop invariant count <= IP6_EXTENSIONS_MAX && ip_header_fits(layout);
+    /*@ loop invariant count <= IP6_EXTENSIONS_MAX + 1 && ip_header_fits(layout);
         loop invariant layout->protocol == bytes[layout->protocol_field];
         loop assigns count, CHAIN_FIELDS(layout);
-        loop variant IP6_EXTENSIONS_MAX - count; */
+        loop variant IP6_EXTENSIONS_MAX + 1 - count; */
     for (uint32_t count = 0; is_extension(layout->protocol) && layout->fragment_offset == 0;
          count++)
-        if (count == IP6_EXTENSIONS_MAX || parse_extension(bytes, layout) != BH_ACCEPTED)
+        if (count > IP6_EXTENSIONS_MAX || parse_extension(bytes, layout) != BH_ACCEPTED ||
+            (count == IP6_EXTENSIONS_MAX && !layout->is_fragment))
             return BH_IP6_CHAIN;
     return BH_ACCEPTED;
 }
