@@ -2,10 +2,10 @@
 import sys
 
 import world
-from bench import frames, memory, start, throughput
+from bench import frames, memory, start, throughput, workspace
 
 BENCHMARKS = {"start": start.run, "throughput": throughput.run, "memory": memory.run,
-              "frames": frames.run}
+              "frames": frames.run, "workspace": workspace.run}
 
 
 def main(names: list[str]) -> int:

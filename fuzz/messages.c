@@ -56,14 +56,17 @@ static void be_a_gate(struct loop *loop, struct reader in)
 static void be_a_guest(struct loop *loop, struct reader in)
 {
     struct guest guest = {0};
-    AUTO_CLOSE int init = -1, stdout_reader = -1, stdin_writer = -1;
-    int ours, stdout_writer, stdin_reader;
-    INVARIANT(make_socket_pair(SOCK_STREAM | SOCK_NONBLOCK, &ours, &init) &&
+    AUTO_CLOSE int init = -1, stdout_reader = -1, stdin_writer = -1, visitor = -1;
+    int ours, stdout_writer, stdin_reader, tunnel;
+    INVARIANT(make_socket_pair(SOCK_STREAM, &tunnel, &visitor) &&
+              make_socket_pair(SOCK_STREAM | SOCK_NONBLOCK, &ours, &init) &&
               make_pipe(&stdout_reader, &stdout_writer) &&
               make_pipe(&stdin_reader, &stdin_writer) && write_all(stdin_writer, "input", 5));
     guest_open(&guest, loop, ours);
     channel_attach(&guest.channel, STREAM_STDOUT, STREAM_RECEIVES, stdout_writer);
     channel_attach(&guest.channel, STREAM_STDIN, STREAM_SENDS, stdin_reader);
+    channel_attach_tunnel(&guest.channel, 0, false, tunnel);
+    guest.setup = take_u8(&in) & 1 ? SETUP_RUNNING : SETUP_NONE;
     while (in.left > 0 && !guest.channel.closed) {
         struct reader piece = take_piece(&in);
         send(init, piece.at, piece.left, MSG_NOSIGNAL);
@@ -72,16 +75,19 @@ static void be_a_guest(struct loop *loop, struct reader in)
     channel_free(&guest.channel);
 }
 
-/* What passed once passes again, and has no control sequence but CSI. */
+/* What passed once passes again, and begins no string sequence. */
 static void write_to_terminal(struct reader in)
 {
+    const struct terminal_filter fresh = {.full_screen = take_u8(&in) & 1};
+    struct terminal_filter first = fresh, second = fresh;
     AUTO_FREE uint8_t *once = allocate(3, in.left + TERMINAL_HELD_MAX);
-    size_t length = terminal_filter(&(struct terminal_filter){0}, in.at, in.left, once);
+    size_t length = terminal_filter(&first, in.at, in.left, once);
     AUTO_FREE uint8_t *twice = allocate(3, length + TERMINAL_HELD_MAX);
-    INVARIANT(terminal_filter(&(struct terminal_filter){0}, once, length, twice) == length &&
+    INVARIANT(terminal_filter(&second, once, length, twice) == length &&
               memcmp(once, twice, length) == 0);
     for (size_t i = 0; i < length; i++)
-        INVARIANT(once[i] != 0x1b || (i + 1 < length && once[i + 1] == '['));
+        INVARIANT(once[i] != 0x1b ||
+                  (i + 1 < length && strchr(fresh.full_screen ? "[(78DEM=>" : "[", once[i + 1])));
 }
 
 int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)

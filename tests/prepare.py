@@ -2,6 +2,7 @@
 Debian root. Both stay in build/."""
 import os
 import re
+import shutil
 import subprocess
 import sys
 import tempfile
@@ -12,6 +13,7 @@ HOME = BUILD / "test-home"
 DEBIAN_TAR = BUILD / "debian-root.tar"
 KERNEL_PACKAGE, KERNEL_ROOT = BUILD / "kernel.deb", BUILD / "kernel-root"
 REGISTRY = BUILD / "registry-root/usr/bin/docker-registry"
+NODE_MODULES = BUILD / "mcp-client/node_modules"
 PACKAGES = "gcc,libc6-dev,make,git,curl,python3,iproute2"
 
 
@@ -42,6 +44,12 @@ def fetch_registry() -> None:
                        capture_output=True)
         subprocess.run(["dpkg-deb", "-x", next(Path(work).glob("*.deb")), REGISTRY.parents[2]],
                        check=True)
+
+
+def fetch_mcp_sdk() -> None:
+    if not NODE_MODULES.exists() and shutil.which("npm"):
+        subprocess.run(["npm", "install", "--silent", "--ignore-scripts", "--no-audit", "--prefix",
+                        NODE_MODULES.parent, "@modelcontextprotocol/sdk@1.32.3"], check=True)
 
 
 def unpacked_kernel() -> Path:
@@ -76,4 +84,5 @@ if __name__ == "__main__":
     boot_once("--kernel", str(KERNEL_PACKAGE))
     if "--kernel-only" not in sys.argv:
         fetch_registry()
+        fetch_mcp_sdk()
         make_debian_root()

@@ -3,18 +3,8 @@ import os
 import subprocess
 
 from support.product import assert_refused, own_lines
+from support.repositories import commit_all, git, write
 from support.servers import MIB, seeded_bytes
-
-
-def git(directory, *arguments):
-    subprocess.check_call(["git", "-c", "user.name=Test", "-c", "user.email=test@example.com",
-                           *arguments], cwd=directory, stdout=subprocess.DEVNULL)
-
-
-def write(directory, files):
-    for name, text in files.items():
-        (directory / name).parent.mkdir(parents=True, exist_ok=True)
-        (directory / name).write_text(text)
 
 
 def listing(bulkhead, *arguments):
@@ -77,6 +67,31 @@ def test_git_works_inside_without_hooks_or_credentials(bulkhead, debian, scratch
         git remote get-url origin; grep -r SECRET .git""", *debian)
     assert result.stdout.decode().split() == ["first", "https://example.com/repo.git"]
     assert not (scratch / "ran").exists()
+
+
+def test_git_works_in_a_worktree_with_a_submodule(bulkhead, debian, scratch):
+    for name in "library", "main":
+        write(scratch / name, {"file": name})
+        commit_all(scratch / name, name)
+    git(scratch / "main", "submodule", "add", "../library")
+    git(scratch / "main", "commit", "-qm", "with a library")
+    git(scratch / "main", "worktree", "add", "-q", "../linked")
+    git(scratch / "linked", "submodule", "update", "--init")
+    for workspace in "main", "linked":
+        result = bulkhead.shell("git status --short; git log -1 --format=%s; git -C library log --format=%s",
+                                *debian, "--workspace", scratch / workspace)
+        assert result.stdout == b"with a library\nlibrary\n", result.stderr
+
+
+def test_a_git_file_cannot_pull_in_a_repository_that_is_not_its_own(bulkhead, scratch):
+    private = scratch / "private"
+    write(private, {"file": ""})
+    commit_all(private)
+    write(bulkhead.workspace, {
+        "a/.git": f"gitdir: {private}/.git", "b/.git": "gitdir: ../fake", "fake/HEAD": "ref: refs/heads/x",
+        "fake/commondir": f"{private}/.git", "fake/gitdir": "../b/.git"})
+    result = bulkhead.shell("find . -name objects")
+    assert (result.returncode, result.stdout) == (0, b""), result.stderr
 
 
 def test_p6_results_never_pass_through_a_link_or_into_git(bulkhead, scratch):

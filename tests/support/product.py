@@ -51,7 +51,7 @@ class Bulkhead:
         self.program = [SANITIZED / "bulkhead"]
         self.env = {"PATH": os.environ["PATH"], "HOME": str(home), "BULKHEAD_HOME": str(home),
                     "ASAN_OPTIONS": "exitcode=99", "UBSAN_OPTIONS": "exitcode=99"}
-        self.started = []
+        self.started, self.detached = [], []
 
     def lacking(self, *features):
         self.program = [PLAIN / "tests/older-system", *features, "--", *self.program]
@@ -83,12 +83,21 @@ class Bulkhead:
         assert process.stdout.readline() == b"ready\n", process.stderr.read()
         return process
 
+    def detach(self, *arguments):
+        """Returns the ID."""
+        result = self.run("-d", *arguments)
+        assert result.returncode == 0, result.stderr
+        self.detached.append(result.stdout.decode().strip())
+        return self.detached[-1]
+
     def events(self, kind=None):
         logs = sorted((self.home / "state/events").iterdir(), key=os.path.getmtime)
         events = [json.loads(line) for line in logs[-1].read_text().split("\n")[:-1]]
         return [event for event in events if kind in (None, event["event"])]
 
     def end_all(self):
+        if self.detached:
+            self("rm", "--force", *self.detached)
         for process in self.started:
             if process.poll() is None:
                 process.send_signal(signal.SIGKILL)
