@@ -12,12 +12,10 @@ const struct tool tool_sqfstar = {"sqfstar", "squashfs-tools"};
 
 static bool prepare_sqfstar(struct launch *launch, const char *work, struct error *error)
 {
-    /* lz4, because the guest decompresses it, perhaps on an emulated processor. A fixed time gives
-     * the same tar the same digest. */
+    /* lz4, because the guest decompresses it, perhaps on an emulated processor. */
     static const char *const arguments[] = {
-        "-comp",     "lz4",        "-quiet",  "-no-progress", "-mem", "128M",      "-mkfs-time",
-        "0",         "-root-time", "0",       "-root-mode",   "755",  "-root-uid", "0",
-        "-root-gid", "0",          BUILT_NAME};
+        "-comp", "lz4",       "-quiet", "-no-progress", "-mem", "128M",    "-root-mode",
+        "755",   "-root-uid", "0",      "-root-gid",    "0",    BUILT_NAME};
     if (!launch_foreign(launch, &tool_sqfstar, &jail_sqfstar, error))
         return false;
     /* It is mksquashfs under another name, and goes by that name. */
@@ -64,6 +62,12 @@ static bool convert(int input, const char *name, const char *work, int settings,
     close_fd(&flat_out);
     close_fd(&errors_out);
     close_fd(&spool);
+    uint32_t latest_time;
+    if (read_fully(flat_in, &latest_time, sizeof latest_time) != sizeof latest_time)
+        return child_finish(&child, -1, NULL, errors_in, error) &&
+               fail(error, "the unpacker gave nothing; please report it");
+    /* So that the same files get the same digest: sqfstar 4.5 ignores -root-time. */
+    strings_add_format(&builder.env, "SOURCE_DATE_EPOCH=%u", latest_time);
     struct error build_error;
     bool built = child_run(launch_ready(&builder, &flat_in, 1), NULL, &build_error);
     /* sqfstar may stop within the end mark. */

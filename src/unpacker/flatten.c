@@ -20,8 +20,11 @@ static bool apply_verified(struct root_tree *tree, struct spool *spool,
 
 static bool write_root(struct root_tree *tree, int out, struct error *error)
 {
-    return tree->root->child_count ? tar_write(tree, out, error)
-                                   : fail(error, "it holds no files; check how it was made");
+    if (tree->root->child_count == 0)
+        return fail(error, "it holds no files; check how it was made");
+    if (!write_all(out, &tree->latest_time, sizeof tree->latest_time))
+        return fail(error, "cannot pass the data on");
+    return tar_write(tree, out, error);
 }
 
 static bool flatten_layers(const struct flattening *job, struct root_tree *files,

@@ -12,7 +12,8 @@ enum {
 };
 
 struct flattening {
-    int in, out;
+    int in;
+    int out; /* once all is accepted: the latest time of any file as a uint32_t, and then the tar */
     int spool;        /* an empty file */
     int settings;     /* gets what manifest_settings() gives, if there is a manifest */
     const char *name; /* chooses among several images; NULL if the input can only be a root */

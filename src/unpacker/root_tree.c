@@ -188,6 +188,7 @@ bool root_tree_put(struct root_tree *tree, const char *parent, const char *name,
         if (!node)
             return false;
     }
+    tree->latest_time = MAX(tree->latest_time, inode->time);
     for (; node->layer != tree->layer; node = node->parent)
         node->layer = tree->layer;
     return true;

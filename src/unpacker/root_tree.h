@@ -41,6 +41,7 @@ struct root_tree {
     struct node *root, *newest;
     void **allocations;
     uint32_t layer; /* the one being applied */
+    uint32_t latest_time;
     uint64_t entries, metadata, steps;
 };
 
