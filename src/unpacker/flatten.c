@@ -2,6 +2,7 @@
 
 #include "base/files.h"
 #include "unpacker/layer.h"
+#include "unpacker/limits.h"
 #include "unpacker/manifest.h"
 #include "unpacker/tar_writer.h"
 
@@ -18,10 +19,26 @@ static bool apply_verified(struct root_tree *tree, struct spool *spool,
            layer_apply(tree, spool, tar, LAYER_OF_IMAGE, error);
 }
 
+/* The names that sqfstar passes on its way to each entry, and to the first name of a hard link. */
+static uint64_t search_cost(const struct node *directory, uint32_t passed)
+{
+    uint64_t cost = 0;
+    for (struct list *at = directory->children.next; at != &directory->children; at = at->next) {
+        const struct node *node = CONTAINER_OF(at, struct node, sibling);
+        cost += passed + node->inode->search_cost + search_cost(node, passed);
+        if (!node->inode->search_cost)
+            node->inode->search_cost = passed;
+        passed++;
+    }
+    return cost;
+}
+
 static bool write_root(struct root_tree *tree, int out, struct error *error)
 {
-    if (tree->root->child_count == 0)
+    if (list_empty(&tree->root->children))
         return fail(error, "it holds no files; check how it was made");
+    if (search_cost(tree->root, 0) > SEARCH_COST_MAX)
+        return fail(error, "its directories are too crowded; spread the files over more of them");
     if (!write_all(out, &tree->latest_time, sizeof tree->latest_time))
         return fail(error, "cannot pass the data on");
     return tar_write(tree, out, error);

@@ -6,12 +6,13 @@
 #define IMAGE_SIZE_MAX (64 * GIB)
 /* An archive may unpack to this much, and EXPANSION_MAX times its own size on top. */
 #define EXPANSION_FREE GIB
+/* sqfstar searches directories name by name. This is what one with 100,000 entries costs it. */
+#define SEARCH_COST_MAX UINT64_C(5000000000)
 
 enum {
     EXPANSION_MAX = 200,
     LAYERS_MAX = 1000,
-    ENTRIES_MAX = 2 * 1000 * 1000,      /* in all layers together */
-    DIRECTORY_ENTRIES_MAX = 100 * 1000, /* sqfstar's time grows with the square of it */
+    ENTRIES_MAX = 2 * 1000 * 1000, /* in all layers together */
     DEPTH_MAX = 256,
     LINKS_FOLLOWED_MAX = 40,       /* as in Linux */
     METADATA_MAX = 512 * MIB,      /* names, link targets and attributes */

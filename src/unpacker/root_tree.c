@@ -91,7 +91,6 @@ static void remove_node(struct node *node)
 {
     tdelete(node, &node->parent->by_name, compare_names);
     list_remove(&node->sibling);
-    node->parent->child_count--;
 }
 
 static struct node *add_node(struct root_tree *tree, struct node *parent, const char *name,
@@ -102,17 +101,12 @@ static struct node *add_node(struct root_tree *tree, struct node *parent, const 
         error_set(error, "its path is too long, or more than %d deep", DEPTH_MAX);
         return NULL;
     }
-    if (parent->child_count == DIRECTORY_ENTRIES_MAX) {
-        error_set(error, "its directory has more than %d entries", DIRECTORY_ENTRIES_MAX);
-        return NULL;
-    }
     struct node *node = new_node(tree, name, inode);
     node->parent = parent;
     node->depth = (uint16_t)(parent->depth + 1);
     node->path_length = (uint16_t)path_length;
     INVARIANT(tsearch(node, &parent->by_name, compare_names));
     list_append(&parent->children, &node->sibling);
-    parent->child_count++;
     return node;
 }
 

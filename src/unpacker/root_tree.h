@@ -22,6 +22,7 @@ struct inode {
     struct extent data;
     const char *target; /* of a symbolic link */
     struct attribute *attributes;
+    uint32_t search_cost; /* of its first name */
     const struct node *written_as;
 };
 
@@ -32,8 +33,7 @@ struct node {
     struct list sibling, children; /* in the order of arrival */
     void *by_name;                 /* the children again, for tsearch() */
     struct node *older;            /* every node, removed ones too, is on this chain */
-    uint32_t child_count;
-    uint32_t layer; /* the last that wrote it, or anything beneath it */
+    uint32_t layer;                /* the last that wrote it, or anything beneath it */
     uint16_t depth, path_length;
 };
 
