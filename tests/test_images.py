@@ -10,6 +10,7 @@ import tarfile
 import pytest
 
 import prepare
+from support.images import records
 from support.product import assert_refused
 
 
@@ -29,7 +30,7 @@ def root_tar(*extra):
 
 
 def names(bulkhead):
-    return [image["name"] for image in json.loads(bulkhead("image", "ls", "--json").stdout)["images"]]
+    return list(records(bulkhead))
 
 
 def stored_files(bulkhead, pattern="*.squashfs"):
@@ -96,6 +97,17 @@ def test_a_record_from_a_newer_release_is_left_alone(bulkhead):
     assert_refused(bulkhead.run("--image", "tiny", "true"), "newer Bulkhead")
     bulkhead("image", "import", "-", "other", input=root_tar(("more", b"x", {})))
     assert len(stored_files(bulkhead)) == 2
+
+
+def test_a_record_without_env_and_user_still_opens(bulkhead):
+    bulkhead("image", "import", "-", "tiny", input=root_tar())
+    record, = stored_files(bulkhead, "*.json")
+    fields = json.loads(record.read_text())
+    del fields["env"], fields["user"]
+    record.write_text(json.dumps(fields))
+    assert bulkhead.shell("true", "--image", "tiny").returncode == 0
+    record.write_text(json.dumps({**fields, "env": ["A=b", 7]}))
+    assert_refused(bulkhead.shell("true", "--image", "tiny"), "damaged")
 
 
 def test_a_kernel_without_the_drivers_says_so(bulkhead):
