@@ -5,6 +5,9 @@
 extern const struct command command_run;
 extern const struct command command_image_import, command_image_ls, command_image_rm;
 extern const struct command command_gate_serve, command_gate_exec, command_gate_check;
+extern const struct command command_audit, command_report;
+extern const struct command command_advisories_update, command_advisories_import;
+extern const struct command command_advisories_ls;
 extern const struct command command_doctor;
 
 /* Prints the error and returns `status`. */

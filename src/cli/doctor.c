@@ -1,6 +1,7 @@
 #include <stdio.h>
 #include <sys/statvfs.h>
 
+#include "audit/audit.h"
 #include "base/json.h"
 #include "base/units.h"
 #include "cli/commands.h"
@@ -96,6 +97,22 @@ static void check_jails(json_t *checks)
               layers.landlock_abi ? why.text : "off; it needs Linux 5.13, and landlock in lsm=");
 }
 
+static void check_kernels(json_t *checks)
+{
+    char place[PATH_MAX], image[PATH_MAX];
+    struct error line;
+    bool clear = audit_in_brief(NULL, &line);
+    add_check(checks, "audit: host kernel", clear ? OK : LIMITED, line.text);
+    if (!kernel_at_hand(place))
+        return;
+    /* That is a path, or "VERSION, in CACHE-ENTRY". */
+    const char *entry = *place == '/' ? NULL : strstr(place, ", in ");
+    text_format(image, sizeof image, "%s%s", entry ? entry + strlen(", in ") : place,
+                entry ? "/kernel" : "");
+    clear = audit_in_brief(image, &line);
+    add_check(checks, "audit: guest kernel", clear ? OK : LIMITED, line.text);
+}
+
 static int doctor(const struct command *command, char **operands)
 {
     bool as_json = false, ready = true;
@@ -107,13 +124,14 @@ static int doctor(const struct command *command, char **operands)
     check_programs(checks);
     check_machine(checks);
     check_jails(checks);
+    check_kernels(checks);
     for (size_t i = 0; i < json_array_size(checks); i++) {
         const char *name, *status, *detail;
         INVARIANT(json_unpack(json_array_get(checks, i), "{ss ss ss}", "name", &name, "status",
                               &status, "detail", &detail) == 0);
         ready &= !text_equal(status, MISSING);
         if (!as_json)
-            printf("%-8s %-19s %s\n", status, name, detail);
+            print_line("%-8s %-19s %s", status, name, detail);
     }
     AUTO_JSON json_t *report = json_pack("{si sb so sO}", "schema", JSON_SCHEMA, "ready", ready,
                                          "jail", jail_layers_json(), "checks", checks);

@@ -7,8 +7,19 @@
 #include "cli/commands.h"
 
 static const struct command *const commands[] = {
-    &command_run,        &command_image_import, &command_image_ls,   &command_image_rm,
-    &command_gate_serve, &command_gate_exec,    &command_gate_check, &command_doctor,
+    &command_run,
+    &command_image_import,
+    &command_image_ls,
+    &command_image_rm,
+    &command_gate_serve,
+    &command_gate_exec,
+    &command_gate_check,
+    &command_audit,
+    &command_advisories_update,
+    &command_advisories_import,
+    &command_advisories_ls,
+    &command_report,
+    &command_doctor,
 };
 
 int command_failed(const struct error *error, int status)

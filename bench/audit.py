@@ -1,0 +1,116 @@
+"""An audit beside a cold start; imports and reports at two sizes, for their growth and memory."""
+import json
+import os
+import subprocess
+import tempfile
+import time
+from pathlib import Path
+from statistics import median
+from typing import Any, Callable
+
+from bench.guests import ENV, PLAIN, sandbox
+from bench.report import compare, judge
+
+ROUNDS = 3
+RECORDS, HOSTS = 15_000, 10_000
+SMALLER = 4
+GROWTH_MAX = 1.3
+
+
+def measure(command: list[str], home: str = ENV["BULKHEAD_HOME"]) -> tuple[float, float]:
+    """Seconds, and peak MiB."""
+    began = time.monotonic()
+    process = subprocess.Popen(command, env={**ENV, "BULKHEAD_HOME": home},
+                               stdin=subprocess.DEVNULL, stdout=subprocess.DEVNULL)
+    _, status, usage = os.wait4(process.pid, 0)
+    process.returncode = os.waitstatus_to_exitcode(status)
+    assert process.returncode in ((0, 1, 3) if command[1] == "audit" else (0,)), command
+    return time.monotonic() - began, usage.ru_maxrss / 1024
+
+
+def bulkhead(*arguments: object) -> list[str]:
+    return [str(PLAIN / "bulkhead"), *map(str, arguments)]
+
+
+def record(number: int) -> dict[str, Any]:
+    """About the size of the CNA's own, of which one in forty is about guests."""
+    block = {"vendor": "Linux", "product": "Linux",
+             "programFiles": ["arch/x86/kvm/x86.c" if number % 40 == 0 else "fs/open.c"]}
+    commits = [{"version": "a" * 40, "lessThan": "b" * 40, "status": "affected",
+                "versionType": "git"}] * 8
+    fixes = [{"version": f"6.{series}.{number % 200}", "lessThanOrEqual": f"6.{series}.*",
+              "status": "unaffected", "versionType": "semver"} for series in range(8)]
+    return {"cveMetadata": {"cveId": f"CVE-2030-{1000 + number}"}, "containers": {"cna": {
+        "title": f"flaw {number}", "descriptions": [{"value": "word " * 900}], "affected": [
+            {**block, "defaultStatus": "unaffected", "versions": commits},
+            {**block, "defaultStatus": "affected", "versions": fixes}]}}}
+
+
+def cve_records(folder: Path, count: int) -> list[str]:
+    for number in range(count):
+        (folder / f"{number}.json").write_text(json.dumps(record(number), indent=2))
+    return bulkhead("advisories", "import", folder)
+
+
+def debian_tracker(folder: Path, count: int) -> list[str]:
+    """One file, in which other packages have three entries for each of the kernel's."""
+    entry = json.dumps({"description": "word " * 100, "releases": {
+        name: {"status": "resolved", "fixed_version": "6.1.1-1", "urgency": "low",
+               "repositories": {name: "6.1.1-1"}}
+        for name in ("bullseye", "bookworm", "trixie", "sid")}})
+    with open(folder / "tracker.json", "w") as file:
+        for package in ("a", "b", "c", "linux"):
+            file.write(f'{"{" if package == "a" else ","}"{package}":{{')
+            file.writelines(f'{"," if n else ""}"CVE-2030-{1000 + n}":{entry}'
+                            for n in range(count))
+            file.write("}")
+        file.write("}")
+    return bulkhead("advisories", "import", folder)
+
+
+def fleet(folder: Path, count: int) -> list[str]:
+    """Each host has an entry in the inventory, and four VMs on paths of their own."""
+    audit = json.loads(subprocess.run(bulkhead("audit", "--json"), env=ENV,
+                                      stdout=subprocess.PIPE).stdout)
+    with open(folder / "hosts.csv", "w") as inventory:
+        print("platform,hosts,owner", file=inventory)
+        for number in range(count):
+            audit["host"]["name"] = f"host-{number}"
+            audit["exposure"]["vms"] = [
+                {"vmm": "QEMU", "pid": vm, "reaches_host_stack": "yes", "paths": [[
+                    {"kind": "tap", "text": f"tap tap{number}-{vm} (offload header)"},
+                    {"kind": "bridge", "text": "bridge br0"}, {"kind": "link", "text": "eth0"}]]}
+                for vm in range(4)]
+            (folder / f"{number}.json").write_text(json.dumps(audit, indent=2))
+            print(f"rack {number // 40},host-{number},team {number % 9}", file=inventory)
+    return bulkhead("report", folder, "--inventory", inventory.name, "--html", folder / "page.html")
+
+
+def at_size(make: Callable[[Path, int], list[str]], count: int, homes: Path) -> tuple[float, float]:
+    with tempfile.TemporaryDirectory() as folder:
+        command = make(Path(folder), count)
+        runs = [measure(command, str(homes / f"{make.__name__}-{count}-{each}"))
+                for each in range(ROUNDS)]
+    return median(seconds for seconds, _ in runs), max(memory for _, memory in runs)
+
+
+def scaling(title: str, make: Callable[[Path, int], list[str]], count: int,
+            homes: Path) -> list[bool]:
+    small, _ = at_size(make, count // SMALLER, homes)
+    large, memory = at_size(make, count, homes)
+    return [judge(f"{title}, memory", memory, " MiB", "at most", 256),
+            judge(f"{title}, growth", large / small / SMALLER, "x", "at most", GROWTH_MAX,
+                  f"time for each: {count} in {large:.3g} s, {count // SMALLER} in {small:.3g} s")]
+
+
+def run() -> list[bool]:
+    with tempfile.TemporaryDirectory() as name:
+        homes = Path(name)
+        met = [*scaling("CVE records", cve_records, RECORDS, homes),
+               *scaling("tracker", debian_tracker, RECORDS, homes),
+               *scaling("report", fleet, HOSTS, homes)]
+        starts = [measure(sandbox("--no-workspace", "true"))[0] for _ in range(5)]
+        for title, home in ("audit", "empty"), ("audit, all imported", f"cve_records-{RECORDS}-0"):
+            audits = [measure(bulkhead("audit", "--json"), str(homes / home))[0] for _ in starts]
+            met.append(compare(title, audits, "cold start", starts, "s", "at most", 0.1))
+    return met

@@ -1,0 +1,186 @@
+// Whatever a host or an inventory said is only ever set as text.
+"use strict";
+
+const PAGE_SIZE = 200;
+const STATUSES = {
+  "affected": "affected", "unknown": "unknown", "never-audited": "never audited",
+  "fixed": "fixed", "not-affected": "not affected",
+};
+const OUTSIDE_KERNEL = new Set(["gate", "sockets", "vhost-user"]);
+
+const byId = id => document.getElementById(id);
+const report = JSON.parse(byId("data").textContent);
+const byName = new Intl.Collator("en", {numeric: true}).compare;
+const flaws = Object.values(report.flaws).sort((a, b) => byName(b.cve, a.cve));
+const list = value => Array.isArray(value) ? value : [];
+const cellsOf = host => host.cells.map(position => report.cells[position]);
+const counted = (count, noun) => `${count.toLocaleString("en")} ${noun}${count === 1 ? "" : "s"}`;
+let shown = PAGE_SIZE;
+
+// Controls, and marks that reorder text, would let one name pass for another.
+const visible = text => text.replace(/[\x00-\x08\x0b-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069]/g,
+  mark => `\\u${mark.charCodeAt(0).toString(16).padStart(4, "0")}`);
+
+function make(tag, className, ...children) {
+  const element = document.createElement(tag);
+  if (className) element.className = className;
+  for (const child of children)
+    if (child) element.append(child instanceof Node ? child : visible(String(child)));
+  return element;
+}
+
+function linkButton(text, onClick) {
+  const button = make("button", "link", text);
+  button.addEventListener("click", onClick);
+  return button;
+}
+
+function some(names, most) {
+  const rest = names.length - most;
+  return names.slice(0, most).join(", ") + (rest > 0 ? ` and ${rest} more` : "");
+}
+
+function drawVm(host, [label, position]) {
+  const {reaches, paths} = JSON.parse(report.paths[position]);
+  const verdict = {yes: "reaches the host's stack", no: "does not reach the host's stack"}[reaches];
+  const side = kind => OUTSIDE_KERNEL.has(kind) ? "user" : kind === "unknown" ? "unknown" : "kernel";
+  const drawStep = (text, className) => make("li", "", make("span", className, text));
+  return make("div", "vm", make("b", "", host.name), `: ${label}, `,
+    make("span", "quiet", verdict || "may reach the host's stack"),
+    ...list(paths).map(steps => make("ol", "path", drawStep("guest"),
+      ...list(steps).map(step => drawStep(step?.text, side(step?.kind))))));
+}
+
+function drawEvidence(cell) {
+  return make("tr", "", make("td", "", cell.cve, cell.scope === "outer-host" && make("small", "", "outer host")),
+    make("td", cell.status, STATUSES[cell.status]),
+    make("td", "", cell.comparison, make("small", "quiet", [cell.advisory, cell.date].filter(Boolean).join(", "))),
+    make("td", "", `guests: ${cell.guest}`, make("small", "", `local users: ${cell.local}`)),
+    make("td", "", cell.next_step));
+}
+
+function drawDetail(host, width) {
+  const fields = ["time", "os", "virtualisation", "kernel_package", "update_procedure", "provider",
+    "statement", "statement_date"].filter(field => host[field]);
+  const label = field => field === "time" ? "audited" : field.replace("_", " ");
+  const cell = make("td", "",
+    make("ul", "", ...fields.map(field => make("li", "", `${label(field)}: ${host[field]}`)),
+      ...list(host.remarks).map(position => make("li", "", report.remarks[position].detail))),
+    ...list(host.vms).map(vm => drawVm(host, vm)),
+    make("table", "", ...cellsOf(host).map(drawEvidence)));
+  cell.colSpan = width;
+  return make("tr", "detail", cell);
+}
+
+function drawCell(host, cells, cve) {
+  const own = cells.find(cell => cell.cve === cve && cell.scope !== "outer-host");
+  const outer = cells.find(cell => cell.cve === cve && cell.scope === "outer-host");
+  if (!own) return make("td", "not-affected", host.time ? "not judged" : "no audit");
+  const element = make("td", own.status, STATUSES[own.status],
+    own.reboot_pending && make("small", "", "reboot pending"),
+    own.guest === "yes" && own.status !== "fixed" && own.status !== "not-affected" &&
+      make("small", "", "guests reach it"),
+    outer && make("small", outer.status, `outer host: ${STATUSES[outer.status]}`));
+  element.title = own.comparison;
+  return element;
+}
+
+function drawRow(host, columns) {
+  const cells = cellsOf(host);
+  const toggle = linkButton(host.name, () => {
+    const open = row.nextSibling?.className === "detail";
+    if (open) row.nextSibling.remove();
+    else row.after(drawDetail(host, columns.length + 2));
+    toggle.setAttribute("aria-expanded", !open);
+  });
+  toggle.setAttribute("aria-expanded", false);
+  const row = make("tr", "host", make("th", "", toggle, make("small", "", host.kernel || "never audited")),
+    make("td", host.owner ? "" : "unknown", host.owner || "no owner", make("small", "", host.platform)),
+    ...columns.map(flaw => drawCell(host, cells, flaw.cve)));
+  return row;
+}
+
+function chosenHosts() {
+  const [status, flaw, owner, action] = ["status", "flaw", "owner", "action"].map(id => byId(id).value);
+  const words = byId("search").value.trim().toLowerCase();
+  const exposed = byId("exposed").checked;
+  const enlisted = action && new Set(report.actions[action].hosts);
+  const cellFits = cell => (!flaw || cell.cve === flaw) && (!status || cell.status === status) &&
+    (!exposed || cell.guest === "yes");
+  // Without a flaw, a status is the host's worst: one fixed flaw does not make a fixed host.
+  const statusFits = host => flaw || exposed || status === "not-affected"
+    ? cellsOf(host).some(cellFits) : !status || host.status === status;
+  return ranked.filter(host => statusFits(host) && (!enlisted || enlisted.has(host.position)) &&
+    (!owner || `=${host.owner || ""}` === owner) &&
+    [host.name, host.kernel, host.platform, host.owner].join(" ").toLowerCase().includes(words));
+}
+
+function drawHosts() {
+  const hosts = chosenHosts(), page = hosts.slice(0, shown);
+  const columns = flaws.filter(flaw => !byId("flaw").value || flaw.cve === byId("flaw").value);
+  byId("grid").tHead.replaceChildren(make("tr", "", make("th", "", "Host"), make("th", "", "Owner"),
+    ...columns.map(flaw => make("th", "", flaw.cve, make("small", "", flaw.name)))));
+  byId("grid").tBodies[0].replaceChildren(...page.map(host => drawRow(host, columns)));
+  byId("count").textContent = `Showing ${page.length} of ${counted(hosts.length, "host")}, worst first`;
+  byId("more").hidden = page.length === hosts.length;
+  const vms = page.flatMap(host => list(host.vms).map(vm => [host, vm]));
+  byId("paths").replaceChildren(make("p", "quiet", vms.length
+    ? `${counted(vms.length, "VM")} on the hosts shown. Red steps are in the host's kernel; green ones are not.`
+    : "No VM was seen on the hosts shown."), ...vms.slice(0, 5 * shown).map(each => drawVm(...each)));
+}
+
+function setFilters(action) {
+  for (const id of ["search", "status", "flaw", "owner"]) byId(id).value = "";
+  byId("exposed").checked = false;
+  byId("action").value = action;
+  shown = PAGE_SIZE;
+  drawHosts();
+}
+
+function drawAction(action, index) {
+  const hosts = action.hosts.map(position => report.hosts[position]);
+  const owners = [...new Set(hosts.map(host => host.owner || "no owner"))];
+  const choose = () => {
+    setFilters(index);
+    byId("hosts").scrollIntoView();
+  };
+  return make("li", "", linkButton(action.title, choose),
+    ` — ${counted(hosts.length, "host")}: ${some(hosts.map(host => host.name), 4)}`,
+    make("small", "", [some(action.cves, 4), `owners: ${some(owners, 4)}`].filter(Boolean).join(" · ")));
+}
+
+function drawFlaw(flaw) {
+  const ratings = list(flaw.severities).map(each => `${each?.by}: ${each?.rating} ${each?.score || ""}`);
+  return make("tr", "", make("td", "", `${flaw.cve} ${flaw.name}`), make("td", "", flaw.title),
+    make("td", "", ratings.join(" | ")));
+}
+
+function offer(id, choices) {
+  for (const [value, text] of choices) byId(id).add(new Option(visible(text), value));
+}
+
+report.hosts.forEach((host, position) => Object.assign(host, {position, rank: report.actions.length}));
+report.actions.forEach((action, rank) => action.hosts.forEach(position => {
+  report.hosts[position].rank = Math.min(report.hosts[position].rank, rank);
+}));
+const ranked = [...report.hosts].sort((a, b) => a.rank - b.rank || byName(a.name, b.name));
+
+byId("made").textContent = `${counted(ranked.length, "host")}, reported ${report.time.slice(0, 10)}`;
+byId("summary").append(...Object.entries(report.summary).map(([status, count]) =>
+  make("div", status, make("b", "", count.toLocaleString("en")), status === "fixed" ? "have the fixes" : STATUSES[status])));
+byId("actions").append(...report.actions.map(drawAction));
+if (!report.actions.length) byId("actions").replaceWith(make("p", "", "Nothing, for the flaws below."));
+byId("flaws").tBodies[0].append(...flaws.map(drawFlaw));
+offer("status", Object.entries(STATUSES));
+offer("flaw", flaws.map(flaw => [flaw.cve, `${flaw.cve} ${flaw.name}`]));
+offer("owner", [...new Set(ranked.map(host => host.owner || ""))].sort(byName)
+  .map(owner => [`=${owner}`, owner || "no owner"]));
+offer("action", report.actions.map((action, index) => [index, action.title]));
+byId("filters").addEventListener("input", drawHosts);
+byId("filters").addEventListener("change", event => event.target.id === "search" || drawHosts());
+byId("clear").addEventListener("click", () => setFilters(""));
+byId("more").addEventListener("click", () => {
+  shown += PAGE_SIZE;
+  drawHosts();
+});
+drawHosts();

@@ -1,0 +1,20 @@
+/* The order of versions, as dpkg, rpm and kernel.org each have it. */
+#pragma once
+
+#include "base/base.h"
+
+int compare_deb(const char *a, const char *b);
+/* uname shows no epoch, so both are taken to have the same one. */
+int compare_rpm(const char *a, const char *b);
+const char *without_epoch(const char *version);
+
+/* 6.1.190, 6.11, 7.3-rc7 or 7.3.0-rc7. What follows the number is ignored. */
+struct release_number {
+    long part[4];
+    long candidate; /* LONG_MAX once released */
+};
+
+MUST_CHECK bool release_number_parse(const char *text, struct release_number *out);
+int release_number_compare(const struct release_number *a, const struct release_number *b);
+/* True if both begin with the same two numbers, as 6.1.187-1 and 6.1.190 do. */
+bool same_series(const char *a, const char *b);

@@ -1,0 +1,27 @@
+# Each file of data/ becomes a list of numbers that embedded.c includes.
+embedded = []
+foreach name : ['advisories.json', 'interfaces.json', 'report.css', 'report.html', 'report.js']
+  embedded += custom_target(input: '../../data' / name, output: name + '.inc', capture: true,
+    command: ['sh', '-c', 'od -An -v -tu1 "$0" | sed "s/[0-9][0-9]*/&,/g"', '@INPUT@'])
+endforeach
+
+audit_sources = files(
+  'audit.c', 'dates.c', 'embedded.c', 'print.c', 'prometheus.c', 'text_file.c', 'tree.c',
+  'values.c',
+  'advisories/catalogue.c', 'advisories/csaf.c', 'advisories/cve5.c',
+  'advisories/debian_tracker.c', 'advisories/import.c', 'advisories/osv.c', 'advisories/own.c',
+  'advisories/store.c',
+  'exposure/exposure.c', 'exposure/hardening.c', 'exposure/netlink.c', 'exposure/path.c',
+  'exposure/processes.c', 'exposure/spaces.c', 'exposure/vm.c',
+  'fleet/actions.c', 'fleet/fleet.c', 'fleet/inventory.c', 'fleet/inventory_csv.c',
+  'fleet/page.c', 'fleet/provider.c',
+  'kernel/build.c', 'kernel/finding.c', 'kernel/host.c', 'kernel/installed.c',
+  'kernel/upstream.c', 'kernel/verdict.c', 'kernel/versions.c')
+audit_needs = [base, dependency('libsolv'), dependency('sqlite3'), dependency('libmnl'),
+  cc.find_library('csv'), dependency('threads')]
+audit = declare_dependency(include_directories: headers, dependencies: audit_needs,
+  link_with: static_library('audit', audit_sources, embedded, include_directories: headers,
+    dependencies: audit_needs))
+
+feeds_sources = files('feeds/archive.c', 'feeds/download.c', 'feeds/main.c', 'feeds/update.c')
+feeds_needs = [audit, dependency('libarchive'), dependency('libcurl', version: '>=7.85')]

@@ -1,0 +1,140 @@
+#include "audit/values.h"
+
+#include <ctype.h>
+#include <regex.h>
+#include <stdarg.h>
+#include <stdio.h>
+
+const char *text_at(const json_t *object, const char *key)
+{
+    const char *text = json_string_value(value_at(object, key));
+    return text ? text : "";
+}
+
+const char *text_in(const json_t *array, size_t index)
+{
+    const char *text = json_string_value(json_array_get(array, index));
+    return text ? text : "";
+}
+
+bool flag_at(const json_t *object, const char *key)
+{
+    const json_t *value = value_at(object, key);
+    return json_is_true(value);
+}
+
+long number_at(const json_t *object, const char *key)
+{
+    return (long)json_integer_value(value_at(object, key));
+}
+
+json_t *value_at(const json_t *object, const char *keys)
+{
+    for (const char *dot; (dot = strchr(keys, '.')); keys = dot + 1)
+        object = json_object_getn(object, keys, (size_t)(dot - keys));
+    return json_object_get(object, keys);
+}
+
+json_t *list_at(json_t *object, const char *key)
+{
+    if (!json_object_get(object, key))
+        json_object_set_new(object, key, json_array());
+    return json_object_get(object, key);
+}
+
+void put_text(json_t *object, const char *key, const char *text)
+{
+    if (text && *text)
+        json_object_set_new(object, key, json_text(text));
+}
+
+__attribute__((format(printf, 1, 0))) static char *formatted(const char *format, va_list arguments)
+{
+    char *text;
+    INVARIANT(vasprintf(&text, format, arguments) >= 0);
+    return text;
+}
+
+void put_format(json_t *object, const char *key, const char *format, ...)
+{
+    va_list arguments;
+    va_start(arguments, format);
+    char *text = formatted(format, arguments);
+    va_end(arguments);
+    json_object_set_new(object, key, json_text(text));
+    free(text);
+}
+
+void add_format(json_t *array, const char *format, ...)
+{
+    va_list arguments;
+    va_start(arguments, format);
+    char *text = formatted(format, arguments);
+    va_end(arguments);
+    json_array_append_new(array, json_text(text));
+    free(text);
+}
+
+bool has_word(const json_t *array, const char *word)
+{
+    for (size_t i = 0; i < json_array_size(array); i++)
+        if (text_equal(text_in(array, i), word))
+            return true;
+    return false;
+}
+
+void add_word(json_t *array, const char *word)
+{
+    if (!has_word(array, word))
+        json_array_append_new(array, json_text(word));
+}
+
+const char *join_words(const json_t *array, const char *separator, struct buffer *out)
+{
+    for (size_t i = 0; i < json_array_size(array); i++) {
+        if (i)
+            buffer_append(out, separator, strlen(separator));
+        buffer_append(out, text_in(array, i), strlen(text_in(array, i)));
+    }
+    return buffer_text(out);
+}
+
+bool text_matches(const char *text, const char *pattern, struct match *match)
+{
+    regex_t compiled;
+    regmatch_t places[COUNT_OF(match->group)];
+    if (regcomp(&compiled, pattern, REG_EXTENDED) != 0)
+        return false;
+    bool matches = regexec(&compiled, text, COUNT_OF(places), places, 0) == 0;
+    regfree(&compiled);
+    for (size_t i = 0; matches && match && i < COUNT_OF(places); i++)
+        text_format(match->group[i], sizeof match->group[i], "%.*s",
+                    places[i].rm_eo - places[i].rm_so, text + MAX(places[i].rm_so, 0));
+    return matches;
+}
+
+char *text_trim(char *text)
+{
+    size_t end = strlen(text), start = 0;
+    while (end && isspace((unsigned char)text[end - 1]))
+        end--;
+    while (start < end && isspace((unsigned char)text[start]))
+        start++;
+    memmove(text, text + start, end - start);
+    text[end - start] = '\0';
+    return text;
+}
+
+void print_line(const char *format, ...)
+{
+    va_list arguments;
+    va_start(arguments, format);
+    char *raw = formatted(format, arguments);
+    va_end(arguments);
+    size_t capacity = 4 * strlen(raw) + 5;
+    char *escaped = allocate(capacity, 1);
+    text_escape(escaped, capacity, raw, strlen(raw));
+    puts(escaped);
+    free(escaped);
+    free(raw);
+}

@@ -1,0 +1,149 @@
+"""`advisories update`, against servers of our own."""
+import contextlib
+import json
+import os
+import pty
+import shutil
+import ssl
+import subprocess
+import threading
+from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
+
+import pytest
+
+from support.hosts import cve5, debian, judge, kernel, kev, rpm, tracker, vex, write
+from support.product import assert_refused
+
+MADE_UP = "CVE-2030-100001"
+TRACKER = json.dumps(tracker(MADE_UP, "6.1.200-1")).encode()
+
+
+class Handler(BaseHTTPRequestHandler):
+    def do_GET(self):
+        """A path's answers are given in turn, and the last one for ever."""
+        self.server.asked.append(self.headers)
+        answers = self.server.answers.get(self.path, [(404, b"", {})])
+        status, body, headers = answers.pop(0) if len(answers) > 1 else answers[0]
+        self.send_response(status)
+        for name, value in {"Content-Length": len(body), **headers}.items():
+            self.send_header(name, value)
+        self.end_headers()
+        self.wfile.write(body)
+
+    def log_message(self, *arguments):
+        pass
+
+
+@contextlib.contextmanager
+def running(tls=None):
+    with ThreadingHTTPServer(("127.0.0.1", 0), Handler) as made:
+        if tls:
+            made.socket = tls.wrap_socket(made.socket, server_side=True)
+        made.answers, made.asked = {}, []
+        made.url = f"http{'s' if tls else ''}://127.0.0.1:{made.server_port}"
+        threading.Thread(target=made.serve_forever, args=[0.01], daemon=True).start()
+        yield made
+        made.shutdown()
+
+
+@pytest.fixture
+def server(network):
+    with running() as made:
+        yield made
+
+
+def update(bulkhead, server, *names, **options):
+    assert names, "without a source it would ask the real publishers"
+    return bulkhead("advisories", "update",
+                    *(f"--source={name}={server.url}/{name}" for name in names), **options)
+
+
+def debians_word(bulkhead):
+    return judge(bulkhead, debian("6.1.199-1"), cve=MADE_UP)["status"]
+
+
+@pytest.mark.parametrize("given, asked, value", [
+    ("ETag", "If-None-Match", '"one"'),
+    ("Last-Modified", "If-Modified-Since", "Tue, 01 Dec 2026 10:00:00 GMT")])
+def test_the_second_request_is_conditional(bulkhead, server, given, asked, value):
+    server.answers["/debian"] = [(200, TRACKER, {given: value}), (304, b"", {})]
+    first, second = update(bulkhead, server, "debian"), update(bulkhead, server, "debian")
+    assert b"updated, 1 records" in first.stdout and b"unchanged" in second.stdout
+    assert [each[asked] for each in server.asked] == [None, value]
+    assert debians_word(bulkhead) == "affected" and not first.stderr
+
+
+def test_passing_failures_are_retried(bulkhead, server):
+    server.answers["/debian"] = [(503, b"", {}), (200, TRACKER[:50], {"Content-Length": 9999}),
+                                 (302, b"", {"Location": "/moved"})]
+    server.answers["/moved"] = [(200, TRACKER, {})]
+    assert update(bulkhead, server, "debian").returncode == 0
+    assert debians_word(bulkhead) == "affected"
+
+
+@pytest.mark.parametrize("answer, words, requests", [
+    ((500, b"", {}), "status 500", 3), ((403, b"", {}), "status 403", 1),
+    ((404, b"", {}), "status 404", 1), ((200, b"<html>Log in</html>", {}), "not valid JSON", 1),
+    ((200, json.dumps(tracker(MADE_UP, "0"))[:-1].encode(), {}), "not valid JSON", 1),
+    ((200, b'{"bash": {"CVE-2030-1000": {}}}', {}), "no debian records", 1)], ids=range(6))
+def test_a_failed_source_keeps_its_data_and_spares_the_others(bulkhead, server, answer, words,
+                                                              requests):
+    server.answers = {"/debian": [(200, TRACKER, {}), answer],
+                      "/kev": [(200, json.dumps(kev(MADE_UP)).encode(), {})]}
+    update(bulkhead, server, "debian")
+    assert_refused(update(bulkhead, server, "debian", "kev"), "debian", words, "kept", status=2)
+    assert len(server.asked) == 2 + requests
+    found = judge(bulkhead, debian("6.1.199-1"), cve=MADE_UP)
+    assert found["status"] == "affected" and found["exploitation"]
+
+
+def test_red_hat_is_asked_about_each_flaw_that_an_archive_brought(bulkhead, server):
+    folder = write(bulkhead.workspace / "vulns", {
+        f"cve/published/{MADE_UP}.json": cve5(MADE_UP), "tools/broken.json": "{",
+        "cve/rejected/CVE-2030-1000.json": cve5("CVE-2030-1000")})
+    with open(shutil.make_archive(folder, "gztar", folder), "rb") as archive:
+        server.answers = {
+            "/upstream": [(200, archive.read(), {})],
+            f"/rhel/2030/{MADE_UP.lower()}.json": [(200, json.dumps(vex(MADE_UP)).encode(), {})]}
+    assert update(bulkhead, server, "rhel", "upstream").returncode == 0
+    found = judge(bulkhead, rpm("5.14.0-427.200.1.el9_4", "rhel 9"), cve=MADE_UP)
+    assert (found["status"], found["evidence"]["advisory"]) == ("fixed", "RHSA-2026:100001")
+    assert judge(bulkhead, kernel("6.1.1"), cve="CVE-2030-1000")["status"] == "unknown"
+
+
+def test_tls_is_verified_and_never_left(bulkhead, server, scratch):
+    pem = scratch / "server.pem"
+    subprocess.run(["openssl", "req", "-x509", "-newkey", "ed25519", "-nodes", "-subj", "/CN=test",
+                    "-addext", "subjectAltName=IP:127.0.0.1", "-keyout", pem, "-out", pem],
+                   check=True, capture_output=True)
+    context = ssl.SSLContext(ssl.PROTOCOL_TLS_SERVER)
+    context.load_cert_chain(pem)
+    with running(context) as secure:
+        secure.answers["/debian"] = [(302, b"", {"Location": server.url}), (200, TRACKER, {})]
+        assert_refused(update(bulkhead, secure, "debian"), "certificate", status=2)
+        bulkhead.env["SSL_CERT_FILE"] = str(pem)
+        assert_refused(update(bulkhead, secure, "debian"), "http", status=2)
+        assert not server.asked and update(bulkhead, secure, "debian").returncode == 0
+
+
+def test_a_terminal_gets_a_progress_bar(bulkhead, server):
+    server.answers["/debian"] = [(200, TRACKER, {})]
+    ours, theirs = pty.openpty()
+    assert update(bulkhead, server, "debian", stderr=theirs).returncode == 0
+    os.close(theirs)
+    with open(ours, "rb", 0) as terminal:
+        assert b"[" + b"#" * 30 + b"]" in terminal.read(4096)
+
+
+def test_a_mirrors_password_is_neither_shown_nor_stored(bulkhead, server):
+    server.url = server.url.replace("//", "//user:hidden@")
+    server.answers["/debian"] = [(200, TRACKER, {"ETag": '"1"'}), (403, b"", {})]
+    assert update(bulkhead, server, "debian").returncode == 0
+    assert "hidden" not in update(bulkhead, server, "debian").stderr
+    assert b"hidden" not in (bulkhead.home / "state/advisories/advisories.db").read_bytes()
+
+
+def test_mistakes(bulkhead, server):
+    assert_refused(update(bulkhead, server, "debain"), "debain", "debian", status=2)
+    assert_refused(bulkhead("advisories", "update", "--source", "debian=file:///x"), "import",
+                   status=2)

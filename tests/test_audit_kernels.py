@@ -1,0 +1,54 @@
+"""Debian's own kernel packages, from either side of a fix."""
+import json
+import re
+import shutil
+import subprocess
+
+import pytest
+
+import prepare_audit
+from support.hosts import FLAW, finding, judge, kernel
+from support.product import PLAIN
+
+EACH_KERNEL = pytest.mark.parametrize("release, status", prepare_audit.RELEASES.items())
+
+
+def unpacked(release):
+    if not prepare_audit.unpacked(release).exists():
+        pytest.skip(f"apt did not have linux-image-{release}")
+    return prepare_audit.unpacked(release)
+
+
+def booted(release):
+    image = (unpacked(release) / f"boot/vmlinuz-{release}").read_bytes()
+    return kernel(release, re.search(rb"#1 SMP[^\0]*", image).group().decode())
+
+
+def installed(*releases):
+    return {"var/lib/dpkg/status": "\n".join(
+        (unpacked(each) / "DEBIAN/control").read_text() + "Status: install ok installed\n"
+        for each in releases)}
+
+
+@EACH_KERNEL
+def test_a_tree_made_from_the_package(bulkhead, release, status):
+    alone = judge(bulkhead, {**booted(release), **installed(release)})
+    assert (alone["status"], alone["reboot_pending"]) == (status, False)
+    among_all = judge(bulkhead, {**booted(release), **installed(*prepare_audit.RELEASES)})
+    assert (among_all["status"], among_all["reboot_pending"]) == (status, status == "affected")
+
+
+@EACH_KERNEL
+def test_a_guest_audits_itself(bulkhead, debian, release, status):
+    program = shutil.copy(PLAIN / "bulkhead", bulkhead.workspace)
+    for library in re.findall(r"=> (/\S+)", subprocess.check_output(["ldd", program], text=True)):
+        if "/libc.so" not in library:
+            shutil.copy(library, bulkhead.workspace)
+    bulkhead.program = [PLAIN / "bulkhead"]
+    result = bulkhead.shell(f"LD_LIBRARY_PATH=. ./bulkhead audit --json --cve {FLAW}", *debian,
+                            "--kernel", unpacked(release))
+    assert result.returncode == (1 if status == "affected" else 3), result.stderr
+    report = json.loads(result.stdout)
+    assert report["host"]["kernel"]["uname"] == release
+    assert finding(report)["status"] == status
+    assert finding(report, scope="outer-host")["status"] == "unknown"
