@@ -69,7 +69,8 @@ def test_the_newer_word_wins_but_exact_builds_stay(bulkhead):
         imported(bulkhead, osv("UBUNTU-" + FLAW, "Ubuntu:22.04:LTS", "linux-hwe-6.5",
                                "6.5.0-45.45~22.04.1", modified))
         assert statuses(bulkhead, FLAW, hwe) == [status]
-    imported(bulkhead, osv("UBUNTU-" + FLAW, "Ubuntu:22.04:LTS", "linux-hwe-6.5", None, "2026-11-30"))
+    imported(bulkhead, osv("UBUNTU-" + FLAW, "Ubuntu:22.04:LTS", "linux-hwe-6.5", None,
+                           "2026-11-30"))
     assert statuses(bulkhead, FLAW, hwe) == ["fixed"]
     imported(bulkhead, osv("ALSA-1", "AlmaLinux:9", "kernel", "5.14.0-687.57.2.el9_8", "2040-01-01",
                            related=[FLAW]))
@@ -86,9 +87,10 @@ def test_withdrawn_and_rejected_records_take_back_what_they_said(bulkhead):
 
 
 def test_ubuntus_live_patches(bulkhead):
+    pattern = r"lkp_Ubuntu_5_15_0[_|\d]+_(?:generic|x)_(\d+)"
     imported(bulkhead, osv("LSN-0120-1", "Ubuntu:Pro:22.04:LTS", "linux", "5.15.0-1.1",
-                           related=[FLAW], modified="2040-01-01", specific={
-                               "module_name_regex": r"lkp_Ubuntu_5_15_0[_|\d]+_(?:generic|x)_(\d+)"}))
+                           related=[FLAW], modified="2040-01-01",
+                           specific={"module_name_regex": pattern}))
     hosts = [{**ubuntu("5.15.0-200-generic", "210"),
               f"sys/kernel/livepatch/lkp_Ubuntu_5_15_0_200_210_generic_{number}/enabled": "1"}
              for number in (119, 120)]

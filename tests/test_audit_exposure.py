@@ -149,6 +149,15 @@ def test_a_gate_with_a_tap_uplink(bulkhead, lab, scratch):
     assert "offload" not in vm["interfaces"] + vm["possible_interfaces"]
 
 
+def test_a_vmm_that_asked_for_a_tap_and_got_the_gate(bulkhead, network):
+    bulkhead.spawn("gate", "exec", "--", "qemu-system-x86_64", "-M", "microvm", "-accel", "tcg",
+                   "-S", "-name", bulkhead.home, "-nodefaults", "-display", "none", "-netdev",
+                   "tap,id=n,script=no,downscript=no", "-device", "virtio-net-device,netdev=n")
+    vm, = wait_for(lambda: [each for each in audit_json(bulkhead)["exposure"]["vms"]
+                            if each.get("name") == str(bulkhead.home) and each.get("gated")])
+    assert kinds(vm) == ["gate", "sockets"] and vm["reaches_host_stack"] == "no"
+
+
 def test_without_root_it_says_what_root_would_add(bulkhead, lab, scratch):
     as_nobody = ["setpriv", "--reuid=65534", "--regid=65534", "--clear-groups"]
     if subprocess.call([*as_nobody, "true"], stderr=subprocess.DEVNULL):
@@ -186,6 +195,9 @@ def test_every_step_from_a_tree(bulkhead):
     ({**INIT, **process(9, "qemu-kvm", "-netdev", "vhost-user,id=n")}, "unknown"),
     ({**INIT, **process(9, "qemu-kvm", "-netdev", "vhost-user,id=n", parent=8),
       **process(10, "bulkhead-gate", parent=8)}, "no"),
+    ({**INIT, **process(9, "qemu-kvm", "-netdev", "vhost-user", "-netdev", "vhost-user", parent=8),
+      **process(10, "bulkhead-gate", parent=8)}, "unknown"),
+    ({**INIT, **process(9, "cloud-hypervisor", "--net", "vhost_user=true,socket=/s")}, "unknown"),
     ({**INIT, **process(9, "qemu-kvm", fds=["socket:[77]"]),
       "proc/9/net/packet": "sk Inode\n0000 3 3 0003 2 1 0 0 77\n"}, "unknown"),
     ({**qemu_on_tap("0x1002"), "proc/1/ns/net": Link("net:[1]"), "proc/70/ns/net": Link("net:[2]")},
@@ -209,9 +221,10 @@ def test_whether_local_users_reach_it(bulkhead, settings, answer):
 def test_hardening(bulkhead):
     assert not audit(bulkhead, {**HOST, **qemu_on_tap(environment="PATH=/bin\0")}
                      )["exposure"]["hardening"]
+    environment = "GITHUB_TOKEN=hidden\0MY_SECRET_hidden\0KEYMAP=us\0"
     files = {**HOST, "sys/kernel/mm/ksm/run": "1", "sys/devices/system/cpu/smt/active": "1",
-             "sys/module/kvm_amd/parameters/nested": "1", **qemu_on_tap(
-                 uid=0, seccomp=0, environment="GITHUB_TOKEN=hidden\0MY_SECRET_hidden\0KEYMAP=us\0")}
+             "sys/module/kvm_amd/parameters/nested": "1",
+             **qemu_on_tap(uid=0, seccomp=0, environment=environment)}
     found = audit(bulkhead, files)["exposure"]["hardening"]
     assert [each["id"] for each in found] == ["vmm-root", "no-seccomp", "credentials", "ksm", "smt",
                                               "nested"]

@@ -140,7 +140,8 @@ def test_p9_a_live_patch_counts_only_for_its_own_flaw(bulkhead, name, enabled, t
 
 
 def test_p9_a_mitigation_changes_nothing_and_fixed_is_never_called_safe(bulkhead):
-    mitigated = {**OLD, **qemu_on_tap(), **process(71, "qemu-kvm", "-device", "virtio-net,csum=off")}
+    mitigated = {**OLD, **qemu_on_tap(),
+                 **process(71, "qemu-kvm", "-device", "virtio-net,csum=off")}
     assert judge(bulkhead, mitigated)["status"] == "affected"
     result = bulkhead("audit", "-v", "--root", new_tree(bulkhead, NEW))
     assert result.returncode == 0
@@ -171,7 +172,8 @@ def test_links_stay_inside_the_root_and_pipes_are_not_read(bulkhead):
     outside = write(bulkhead.workspace, {"outside": "ID=rhel\nVERSION_ID=9.8\n"}) / "outside"
     files = {**rpm("5.14.0-687.59.1.el9_8", ""), "etc/os-release": Link(outside)}
     assert audit(bulkhead, files)["host"]["kernel"]["vendor"] == "unknown"
-    root = new_tree(bulkhead, {**files, str(outside)[1:]: '\ufeffID="almalinux"\r\nVERSION_ID=9\r\n'})
+    root = new_tree(bulkhead, {**files,
+                               str(outside)[1:]: '\ufeffID="almalinux"\r\nVERSION_ID=9\r\n'})
     os.mkfifo(root / "proc/cpuinfo")
     report = json.loads(bulkhead("audit", "--json", "--root", root).stdout)
     assert report["host"]["kernel"]["vendor"] == "almalinux"

@@ -18,11 +18,16 @@ static bool home_base(enum home_kind kind, char out[PATH_MAX], struct error *err
     return fail(error, "HOME is not set; set it, or set BULKHEAD_HOME to a directory of yours");
 }
 
+bool home_path(enum home_kind kind, const char *name, char out[PATH_MAX], struct error *error)
+{
+    return home_base(kind, out, error) && path_join(out, out, name, error);
+}
+
 bool home_directory(enum home_kind kind, const char *folder, char out[PATH_MAX],
                     struct error *error)
 {
     char path[PATH_MAX];
-    if (!home_base(kind, path, error) || !path_join(path, path, folder, error))
+    if (!home_path(kind, folder, path, error))
         return false;
     if (!make_directories(path, 0700, error))
         return fail(error, "%s (BULKHEAD_HOME chooses another place)", error->text);

@@ -8,6 +8,9 @@ enum home_kind {
     HOME_CACHE, /* what can be made again */
 };
 
+/* Where `name` would be in that place. Nothing is created. */
+MUST_CHECK bool home_path(enum home_kind kind, const char *name, char out[PATH_MAX],
+                          struct error *error);
 /* The absolute path of `folder` in that place, created if need be. */
 MUST_CHECK bool home_directory(enum home_kind kind, const char *folder, char out[PATH_MAX],
                                struct error *error);

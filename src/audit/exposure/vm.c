@@ -152,28 +152,45 @@ static void trace_gate(const struct tracing *tracing, const char *pid, const jso
     json_object_set_new(tracing->vm, "gated", json_true());
 }
 
+/* The network devices whose other end is a program, as the command line has them. */
+static size_t count_served_devices(const struct tracing *tracing)
+{
+    size_t count = 0;
+    for (size_t i = 1; i < json_array_size(tracing->arguments); i++) {
+        const char *option = text_in(tracing->arguments, i - 1);
+        const char *value = text_in(tracing->arguments, i);
+        if (text_equal(option, "-netdev") || text_equal(option, "-nic") ||
+            text_equal(option, "-net"))
+            count += text_matches(
+                value, "(^|type=|\"type\": ?\")(vhost-user|stream|socket|dgram|vde|af-xdp)", NULL);
+        else if (text_starts_with(value, "--vhost-user-net") || strstr(value, "vhost_user=") ||
+                 text_equal(option, "--vhost-user"))
+            count +=
+                text_matches(value, "^--vhost-user-net|^(type=)?net,|vhost_user=(true|on)", NULL);
+    }
+    return count;
+}
+
 static void trace_backends(const struct tracing *tracing)
 {
     AUTO_JSON json_t *peers = find_peers(tracing);
-    bool vhost_user = mentions(tracing, "(netdev |\"type\":\"|type=)vhost-user|vhost_user=|"
-                                        "--vhost-user[- ](type=)?net");
+    size_t served = count_served_devices(tracing), found = 0;
+    const char *link = mentions(tracing, "vhost[-_]user") ? "vhost-user" : "a socket";
     for (size_t i = 0; i < json_array_size(peers); i++) {
         const char *pid = text_in(peers, i);
         const json_t *peer = json_object_get(tracing->survey->processes, pid);
         if (is_gate(peer)) {
             trace_gate(tracing, pid, peer);
-        } else if (vhost_user && !*text_at(peer, "vmm") && value_at(peer, "taps")) {
+            found++;
+        } else if (served && value_at(peer, "taps")) {
             json_t *steps = new_path(tracing);
-            add_step(steps, "vhost-user", "vhost-user to %s (pid %s)", text_at(peer, "name"), pid);
+            add_step(steps, "vhost-user", "%s to %s (pid %s)", link, text_at(peer, "name"), pid);
             trace_tap(tracing, pid, json_array_get(value_at(peer, "taps"), 0), steps, false);
+            found++;
         }
     }
-    bool stream = mentions(tracing, "(-netdev |-nic |\"type\":\")(stream|socket|dgram|vde|af-xdp)");
-    size_t links = json_array_size(value_at(tracing->vm, "paths")) -
-                   json_array_size(value_at(tracing->process, "taps"));
-    if ((vhost_user || stream) && !flag_at(tracing->vm, "gated") && (stream || !links)) {
-        add_step(new_path(tracing), "unknown", "%s to another program, which may use a tap",
-                 vhost_user ? "vhost-user" : "a socket");
+    if (found < served) {
+        add_step(new_path(tracing), "unknown", "%s to another program, which may use a tap", link);
         reaches(tracing, "tap", false);
         reaches(tracing, "offload", false);
     }

@@ -164,8 +164,9 @@ bool inventory_read(const char *path, struct inventory *inventory, struct error 
     if (!text_decode_legacy(&text, error))
         return fail(error, "%s: %s", path, error->text);
     char first = buffer_text(&text)[strspn(buffer_text(&text), " \t\r\n")];
-    inventory->platforms = first == '{' || first == '[' ? rows_from_json(&text, error)
-                                                        : inventory_rows_from_csv(&text, error);
+    inventory->platforms = first == '{' || first == '[' || is_json_name(path)
+                               ? rows_from_json(&text, error)
+                               : inventory_rows_from_csv(&text, error);
     if (!inventory->platforms)
         return fail(error, "%s: %s", path, error->text);
     size_t index;
