@@ -26,8 +26,10 @@ subdir('packaging')
 
 # The programs are declared here so that they land side by side, where `bulkhead` looks for them.
 helpers = get_option('libexecdir') / 'bulkhead'
-executable('bulkhead', cli_sources, dependencies: [mcp, dependency('libpcap')],
+executable('bulkhead', cli_sources, dependencies: [mcp, audit, dependency('libpcap')],
   install: true)
+executable('bulkhead-advisories', feeds_sources, dependencies: feeds_needs,
+  install: true, install_dir: helpers)
 executable('bulkhead-gate', 'src/gate/main.c', dependencies: [gate, jail],
   install: true, install_dir: helpers)
 executable('bulkhead-unpacker', 'src/unpacker/main.c', dependencies: [unpacker, jail],

@@ -2,10 +2,11 @@
 import sys
 
 import world
-from bench import frames, memory, start, throughput, workspace
+from bench import audit, frames, images, memory, start, throughput, workspace
 
 BENCHMARKS = {"start": start.run, "throughput": throughput.run, "memory": memory.run,
-              "frames": frames.run, "workspace": workspace.run}
+              "frames": frames.run, "workspace": workspace.run, "images": images.run,
+              "audit": audit.run}
 
 
 def main(names: list[str]) -> int:

@@ -109,7 +109,10 @@ mcp = declare_dependency(include_directories: headers, dependencies: mcp_needs,
   link_with: static_library('mcp', mcp_sources, include_directories: headers,
     dependencies: mcp_needs))
 
+subdir('audit')
+
 cli_sources = files(
+  'cli/advisories.c', 'cli/audit.c', 'cli/audit_options.c', 'cli/report.c',
   'cli/capture.c', 'cli/cp.c', 'cli/diff.c', 'cli/doctor.c', 'cli/exec.c', 'cli/gate.c',
   'cli/gate_check.c', 'cli/image.c', 'cli/job_options.c', 'cli/main.c', 'cli/mcp.c',
   'cli/options.c', 'cli/ps.c', 'cli/run.c', 'cli/stop.c')
