@@ -55,18 +55,7 @@ unpacker = declare_dependency(include_directories: headers, dependencies: unpack
   link_with: static_library('unpacker', unpacker_sources, include_directories: headers,
     dependencies: unpacker_needs))
 
-gate_sources = files(
-  'gate/gate.c', 'gate/link/guest_memory.c', 'gate/link/stand_in.c', 'gate/link/stream.c',
-  'gate/link/vhost_user.c', 'gate/link/virtio_net.c', 'gate/link/virtqueue.c',
-  'gate/record_queue.c', 'gate/throttle.c', 'gate/uplink/arp.c', 'gate/uplink/dhcp.c',
-  'gate/uplink/dns.c', 'gate/uplink/flow.c', 'gate/uplink/icmp.c', 'gate/uplink/reassembly.c',
-  'gate/uplink/reply.c', 'gate/uplink/sockets.c', 'gate/uplink/tap.c',
-  'gate/uplink/tcp_input.c', 'gate/uplink/tcp_output.c', 'gate/uplink/tcp_segment.c',
-  'gate/uplink/too_big.c', 'gate/uplink/udp.c')
-gate_needs = [frame, wire]
-gate = declare_dependency(include_directories: headers, dependencies: gate_needs,
-  link_with: static_library('gate', gate_sources, include_directories: headers,
-    dependencies: gate_needs))
+subdir('gate')
 
 image_sources = files(
   'image/cpio.c', 'image/kernel.c', 'image/kernel_fetch.c', 'image/kernel_modules.c',

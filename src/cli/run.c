@@ -7,6 +7,7 @@
 #include "cli/job_options.h"
 #include "image/store.h"
 #include "supervisor/sandbox.h"
+#include "wire/gate_message.h"
 
 enum {
     CPUS_MAX = 255,
@@ -79,6 +80,7 @@ static const struct option_spec options[] = {
     {"cpus", 0, "N", set_count, AT(plan.machine.cpus), "processors (default: 1)"},
     {"memory", 0, "SIZE", set_size, AT(plan.machine.memory), "RAM (default: 1G)"},
     {"disk", 0, "SIZE", set_size, AT(plan.machine.disk), "room for all writes (default: 8G)"},
+    {"mtu", 0, "N", set_mtu, AT(plan.machine.mtu), "of the guest's network card"},
     {"accel", 0, "auto|kvm|tcg", set_accelerator, AT(plan.machine.accelerator),
      "tcg is no security boundary"},
     {"kernel", 0, "PATH", set_text, AT(plan.kernel_choice),
@@ -163,7 +165,7 @@ static bool fork_supervisor(int *detach_fd, struct error *error)
 static int run(const struct command *command, char **arguments)
 {
     struct settings settings = {
-        .plan = {.machine = {.cpus = 1, .memory = GIB, .disk = 8 * GIB},
+        .plan = {.machine = {.cpus = 1, .memory = GIB, .disk = 8 * GIB, .mtu = MTU_SANDBOX},
                  .image_name = BUILT_IN_IMAGE},
         .out_directory = "bulkhead-out",
     };

@@ -56,6 +56,8 @@ static void answer(struct connection *connection, enum answer outcome)
     struct gate_message message = {
         .type = GATE_DIAL_ANSWER, .id = connection->id, .answer = (uint8_t)outcome};
     stop_trying(connection);
+    if (connection->to.name && connection->to.protocol == IPPROTO_TCP)
+        text_format(message.name, sizeof message.name, "%s", connection->to.name);
     if (outcome == ANSWER_YES && connection->to.protocol == IPPROTO_TCP)
         message.has_peek_offset = set_option(connection->fd, SOL_SOCKET, SO_PEEK_OFF, 0);
     connection->dialer->answer(connection->dialer, &message, connection->fd);
@@ -174,7 +176,7 @@ bool dialer_dial(struct dialer *dialer, const struct gate_message *dial)
 {
     if (dialer->connections[flow_slot(dial->id)])
         return false;
-    struct host *host = hosts_by_address(&dialer->hosts, dial->address);
+    struct host *host = dial->is_ip6 ? NULL : hosts_by_address(&dialer->hosts, dial->address);
     struct connection *connection = allocate(1, sizeof *connection);
     *connection = (struct connection){.dialer = dialer,
                                       .id = dial->id,
@@ -186,13 +188,15 @@ bool dialer_dial(struct dialer *dialer, const struct gate_message *dial)
                                       .waiter.resolved = resolved,
                                       .next_attempt.fire = try_next,
                                       .fd = -1};
+    if (dial->is_ip6)
+        memcpy(connection->address.bytes, dial->address6, sizeof dial->address6);
     dialer->connections[flow_slot(dial->id)] = connection;
     dialer->flows_open++;
     struct verdict by_name =
         host ? policy_judge(dialer->policy, &connection->to) : (struct verdict){ALLOWED, NULL};
     if (event_log_full(dialer->log))
         give_up(connection, "the event log has reached its quota");
-    else if (!host && is_synthetic(dial->address))
+    else if (!host && !dial->is_ip6 && is_synthetic(dial->address))
         give_up(connection, "the sandbox's DNS never gave out this address");
     else if (!host)
         resolved(&connection->waiter, &(struct resolution){0, 1, {connection->address}});

@@ -16,7 +16,7 @@ enum {
 };
 
 struct outgoing {
-    uint8_t bytes[32];
+    uint8_t bytes[32 + NAME_SIZE];
     uint32_t length;
     bool
         has_socket; /* of the flow `id`; looked up when it is sent, since the flow may have ended */
@@ -75,6 +75,8 @@ static bool take_message(struct network *network, const struct gate_message *mes
         return dialer_hang_up(&network->dialer, message);
     case GATE_COUNTERS:
         return counters_update(&network->counters, &message->counters, network->dialer.log);
+    case GATE_SAMPLE:
+        return ++network->samples <= SAMPLES_MAX;
     case GATE_LINK_ENDED:
         network->has_link = false;
         return true;

@@ -11,7 +11,7 @@ struct network {
     struct buffer outbox; /* of struct outgoing */
     struct dialer dialer;
     struct counters counters;
-    uint64_t messages_heard;
+    uint64_t messages_heard, samples;
     bool ready; /* the gate has taken all the settings that it was given */
     bool has_link;
     bool violated; /* the gate broke the protocol */

@@ -121,7 +121,7 @@ static int start_machine(struct sandbox *sandbox, struct error *error)
 {
     struct sandbox_plan *plan = sandbox->plan;
     struct loop *loop = &sandbox->session.loop;
-    const struct gate_config config = {.link = LINK_VHOST_USER, .mtu = MTU_DEFAULT};
+    const struct gate_config config = {.link = LINK_VHOST_USER, .mtu = plan->machine.mtu};
     AUTO_CLOSE int disk = open_disk(sandbox, error);
     AUTO_CLOSE int channel = -1, vmms_channel = -1, link = -1, vmms_link = -1;
     if (disk < 0)

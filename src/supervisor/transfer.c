@@ -6,6 +6,7 @@
 
 #include "image/store.h"
 #include "supervisor/sandbox.h"
+#include "wire/gate_message.h"
 
 static const char *name_of(const struct sandbox_entry *entry)
 {
@@ -39,6 +40,7 @@ static void read_kept_disk(const struct sandbox_entry *entry, struct session_pla
                                        ? ACCEL_TCG
                                        : ACCEL_AUTO,
                     .cpus = 1,
+                    .mtu = MTU_SANDBOX,
                     .memory = 512 * MIB,
                     .disk = (uint64_t)json_integer_value(json_object_get(entry->record, "disk"))},
         .image_name = BUILT_IN_IMAGE,

@@ -3,7 +3,6 @@
 #include <sys/socket.h>
 
 #include "jail/launch.h"
-#include "wire/gate_message.h"
 
 const struct tool tool_qemu = {"qemu-system-x86_64", "qemu-system-x86"};
 
@@ -77,8 +76,8 @@ static void add_devices(struct strings *argv, const struct machine *machine)
     OPTION(argv, "-device",
            "virtio-net-device,netdev=network,ctrl_vq=off,ctrl_rx=off,ctrl_vlan=off,"
            "ctrl_rx_extra=off,ctrl_mac_addr=off,ctrl_guest_offloads=off,"
-           "guest_announce=off,rx_queue_size=1024,host_mtu=%d",
-           MTU_DEFAULT);
+           "guest_announce=off,rx_queue_size=1024,host_mtu=%u",
+           machine->mtu);
     OPTION(argv, "-chardev", "socket,id=console,fd=%d", CONSOLE_FD);
     OPTION(argv, "-serial", "chardev:console");
     OPTION(argv, "-chardev", "socket,id=monitor,fd=%d", MONITOR_FD);

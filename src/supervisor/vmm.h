@@ -10,6 +10,7 @@ extern const struct tool tool_qemu;
 struct machine {
     enum accelerator accelerator;
     unsigned cpus;
+    uint32_t mtu;
     uint64_t memory, disk;
     bool keeps_disk;
     struct kernel kernel;

@@ -41,6 +41,14 @@ static inline void codec_flag(struct codec *codec, bool *field)
     *field = value;
 }
 
+static inline void codec_bytes(struct codec *codec, void *bytes, size_t length)
+{
+    if (codec->in)
+        take_copy(codec->in, bytes, length);
+    if (codec->out)
+        put_bytes(codec->out, bytes, length);
+}
+
 static inline void codec_text(struct codec *codec, char *text, size_t capacity)
 {
     uint16_t length = codec->in ? 0 : (uint16_t)strlen(text);

@@ -31,6 +31,15 @@ static void describe_counters(struct codec *codec, struct counters *counters)
         codec_number(codec, &counters->other[i]);
 }
 
+static void describe_sample(struct codec *codec, struct frame_sample *sample)
+{
+    codec_choice(codec, &sample->rule, BH_RULE_COUNT);
+    codec_number(codec, &sample->full_length);
+    codec_number(codec, &sample->length);
+    codec_require(codec, sample->length <= SAMPLE_SIZE && sample->length <= sample->full_length);
+    codec_bytes(codec, sample->bytes, MIN(sample->length, SAMPLE_SIZE));
+}
+
 static void describe(struct codec *codec, struct gate_message *message)
 {
     codec_choice(codec, &message->type, GATE_MESSAGE_TYPES);
@@ -42,6 +51,9 @@ static void describe(struct codec *codec, struct gate_message *message)
     case GATE_DIAL:
         codec_number(codec, &message->protocol);
         codec_number(codec, &message->address);
+        codec_flag(codec, &message->is_ip6);
+        if (message->is_ip6)
+            codec_bytes(codec, message->address6, sizeof message->address6);
         codec_number(codec, &message->port);
         codec_require(codec, message->protocol == IPPROTO_TCP || message->protocol == IPPROTO_UDP);
         codec_require(codec, message->port != 0);
@@ -50,6 +62,11 @@ static void describe(struct codec *codec, struct gate_message *message)
         codec_flag(codec, &message->aborted);
         codec_number(codec, &message->sent);
         codec_number(codec, &message->received);
+        codec_choice(codec, &message->refusal, REFUSAL_COUNT);
+        codec_text(codec, message->name, sizeof message->name);
+        break;
+    case GATE_SAMPLE:
+        describe_sample(codec, &message->sample);
         break;
     case GATE_COUNTERS:
         describe_counters(codec, &message->counters);
@@ -70,6 +87,7 @@ static void describe(struct codec *codec, struct gate_message *message)
     case GATE_DIAL_ANSWER:
         codec_choice(codec, &message->answer, ANSWER_COUNT);
         codec_flag(codec, &message->has_peek_offset);
+        codec_text(codec, message->name, sizeof message->name);
         break;
     default:
         break;

@@ -12,10 +12,13 @@ enum {
     FLOWS_MAX = 16384,
     LOOKUPS_MAX = 1024,
     MTU_DEFAULT = 1500,
+    MTU_SANDBOX = 1500, /* the default of `run`, whose guest needs no DHCP to learn it */
     MTU_MIN = 576,
     MTU_MAX = 65535,
     VLAN_TAGS_MAX = 2,
     TAP_HEADER_MAX = 32,
+    SAMPLES_MAX = 256, /* of dropped frames, from one gate */
+    SAMPLE_SIZE = 512,
 };
 
 #define RATE_MAX (UINT64_C(1) << 40)
@@ -28,6 +31,7 @@ enum gate_message_type {
     GATE_CLOSE,
     GATE_COUNTERS,
     GATE_LINK_ENDED,
+    GATE_SAMPLE,
     /* To the gate. */
     GATE_CONFIGURE, /* with the uplink's tap, if it has one */
     GATE_SET_UP_TAP,
@@ -43,6 +47,16 @@ enum answer {
     ANSWER_FAILED,
     ANSWER_COUNT
 };
+
+/* Why the gate would not pass on a flow's first bytes. */
+enum refusal {
+    REFUSAL_NONE,
+    REFUSAL_OTHER_NAME, /* `name` is the one that the ClientHello gave */
+    REFUSAL_NO_NAME,
+    REFUSAL_MALFORMED,
+    REFUSAL_COUNT
+};
+
 enum link_kind {
     LINK_VHOST_USER,
     LINK_STREAM,
@@ -66,18 +80,30 @@ struct tap_setup {
     bool checksums, tso4, tso6; /* what its guest can receive */
 };
 
+/* The start of a dropped frame, after its 12-byte offload header. Both lengths count that. */
+struct frame_sample {
+    uint8_t rule; /* enum bh_rule */
+    uint32_t full_length;
+    uint16_t length;
+    uint8_t bytes[SAMPLE_SIZE];
+};
+
 struct gate_message {
     uint8_t type;
     uint32_t id; /* of a lookup; or of a flow, as its slot and above that a generation */
     uint8_t answer;
     uint8_t protocol;
     uint32_t address;
+    bool is_ip6; /* then `address6` counts; a name's stand-in is always given as IPv4 */
+    uint8_t address6[16];
     uint16_t port;
     bool has_peek_offset; /* the socket has SO_PEEK_OFF on, which needs Linux 6.9 */
     bool aborted;
+    uint8_t refusal; /* enum refusal */
     uint64_t sent, received;
     union {
-        char name[NAME_SIZE];
+        char name[NAME_SIZE]; /* in GATE_DIAL_ANSWER: what a ClientHello must name, if not empty */
+        struct frame_sample sample;
         struct gate_config config;
         struct tap_setup tap;
         struct counters counters;

@@ -39,8 +39,7 @@ static void describe_job(struct codec *codec, struct job *job)
         codec_flag(codec, flags[i]);
     describe_window(codec, &job->window);
     codec_number(codec, &job->unix_time_ns);
-    for (size_t i = 0; i < SEED_SIZE; i++)
-        codec_number(codec, &job->seed[i]);
+    codec_bytes(codec, job->seed, SEED_SIZE);
 }
 
 static void describe(struct codec *codec, bool job_expected, struct guest_message *message)
