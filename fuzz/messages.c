@@ -6,17 +6,17 @@
 
 #include "fuzz.h"
 #include "supervisor/counter_report.h"
-#include "supervisor/dialer.h"
+#include "supervisor/flows.h"
 #include "supervisor/guest.h"
 #include "supervisor/terminal_filter.h"
 
-static void check_refusal(struct dialer *dialer, const struct gate_message *answer, int fd)
+static void check_refusal(struct flows *flows, const struct gate_message *answer, int fd)
 {
-    (void)dialer;
+    (void)flows;
     INVARIANT(fd < 0 && answer->answer != ANSWER_YES);
 }
 
-static void take_gate_message(struct dialer *dialer, struct counters *counters, struct reader piece)
+static void take_gate_message(struct flows *flows, struct counters *counters, struct reader piece)
 {
     struct gate_message message;
     uint8_t again[GATE_MESSAGE_MAX];
@@ -24,11 +24,11 @@ static void take_gate_message(struct dialer *dialer, struct counters *counters, 
         return;
     INVARIANT(gate_message_encode(&message, again) == piece.left &&
               memcmp(again, piece.at, piece.left) == 0);
-    bool honest = message.type == GATE_LOOKUP  ? dialer_look_up(dialer, &message)
-                  : message.type == GATE_DIAL  ? dialer_dial(dialer, &message)
-                  : message.type == GATE_CLOSE ? dialer_hang_up(dialer, &message)
+    bool honest = message.type == GATE_LOOKUP  ? flows_look_up(flows, &message)
+                  : message.type == GATE_DIAL  ? flows_dial(flows, &message)
+                  : message.type == GATE_CLOSE ? flows_hang_up(flows, &message)
                   : message.type == GATE_COUNTERS
-                      ? counters_update(counters, &message.counters, dialer->log)
+                      ? counters_update(counters, &message.counters, flows->dialer->log)
                       : true;
     (void)honest;
 }
@@ -37,18 +37,19 @@ static void take_gate_message(struct dialer *dialer, struct counters *counters, 
 static void be_a_gate(struct loop *loop, struct reader in)
 {
     static const struct policy nothing_allowed;
-    static struct dialer dialer = {.answer = check_refusal};
+    static struct dialer dialer;
+    static struct flows flows = {.dialer = &dialer, .answer = check_refusal};
     static struct event_log log = {.fd = -1, .quota = UINT64_MAX};
     struct counters counters = {0};
     struct error error;
     if (log.fd < 0) {
         log.fd = open("/dev/null", O_WRONLY);
-        INVARIANT(dialer_open(&dialer, loop, &nothing_allowed, &log, &error));
+        INVARIANT(dialer_open(&dialer, loop, &nothing_allowed, NULL, &log, &error));
     }
     while (in.left > 0)
-        take_gate_message(&dialer, &counters, take_piece(&in));
+        take_gate_message(&flows, &counters, take_piece(&in));
     INVARIANT(dialer.connections_made == 0);
-    dialer_abort_all(&dialer);
+    flows_abort_all(&flows);
     json_object_clear(dialer.denials.denied);
     json_object_clear(dialer.denials.failures);
 }

@@ -1,9 +1,9 @@
 # One library a folder, lowest first. Each is static, so a program gets only what it calls.
 
 base_sources = files(
-  'base/base.c', 'base/buffer.c', 'base/digest.c', 'base/error.c', 'base/files.c',
-  'base/home.c', 'base/io.c', 'base/json.c', 'base/loop.c', 'base/process.c', 'base/siphash.c',
-  'base/table.c', 'base/text.c', 'base/units.c')
+  'base/base.c', 'base/buffer.c', 'base/digest.c', 'base/error.c', 'base/files.c', 'base/home.c',
+  'base/io.c', 'base/json.c', 'base/loop.c', 'base/process.c', 'base/siphash.c', 'base/table.c',
+  'base/text.c', 'base/text_file.c', 'base/units.c')
 base_needs = [dependency('jansson'), dependency('libcrypto')]
 base = declare_dependency(include_directories: headers, dependencies: base_needs,
   link_with: static_library('base', base_sources, include_directories: headers,
@@ -33,15 +33,10 @@ jail = declare_dependency(include_directories: headers, dependencies: jail_needs
   link_with: static_library('jail', jail_sources, include_directories: headers,
     dependencies: jail_needs))
 
-policy_sources = files(
-  'policy/address.c', 'policy/policy.c', 'policy/rule.c')
-policy_needs = [wire, dependency('libidn2')]
-policy = declare_dependency(include_directories: headers, dependencies: policy_needs,
-  link_with: static_library('policy', policy_sources, include_directories: headers,
-    dependencies: policy_needs))
+subdir('policy')
 
 events_sources = files(
-  'events/log.c')
+  'events/line.c', 'events/log.c', 'events/reader.c')
 events_needs = [base]
 events = declare_dependency(include_directories: headers, dependencies: events_needs,
   link_with: static_library('events', events_sources, include_directories: headers,
@@ -77,15 +72,17 @@ workspace = declare_dependency(include_directories: headers, dependencies: works
     dependencies: workspace_needs))
 
 supervisor_sources = files(
-  'supervisor/accelerator.c', 'supervisor/counter_files.c', 'supervisor/counter_report.c',
-  'supervisor/denials.c', 'supervisor/dialer.c', 'supervisor/entrances.c', 'supervisor/guest.c',
-  'supervisor/helper.c', 'supervisor/hosts.c', 'supervisor/network.c', 'supervisor/outcome.c',
-  'supervisor/output_log.c', 'supervisor/registry.c', 'supervisor/relay.c',
-  'supervisor/routes.c', 'supervisor/sandbox.c', 'supervisor/scratch.c', 'supervisor/serve.c',
+  'supervisor/accelerator.c', 'supervisor/access.c', 'supervisor/counter_files.c',
+  'supervisor/counter_report.c', 'supervisor/denials.c', 'supervisor/dial.c',
+  'supervisor/entrances.c', 'supervisor/flows.c', 'supervisor/grants.c', 'supervisor/guest.c',
+  'supervisor/helper.c', 'supervisor/hosts.c', 'supervisor/loopback.c', 'supervisor/network.c',
+  'supervisor/orders.c', 'supervisor/outcome.c', 'supervisor/output_log.c', 'supervisor/proxy.c',
+  'supervisor/quarantine.c', 'supervisor/registry.c', 'supervisor/relay.c', 'supervisor/routes.c',
+  'supervisor/samples.c', 'supervisor/sandbox.c', 'supervisor/scratch.c', 'supervisor/serve.c',
   'supervisor/service.c', 'supervisor/session.c', 'supervisor/signals.c',
-  'supervisor/start_event.c', 'supervisor/stdio_relays.c', 'supervisor/tap_calls.c',
-  'supervisor/tap_device.c', 'supervisor/terminal_filter.c', 'supervisor/transfer.c',
-  'supervisor/vmm.c', 'supervisor/wrapped_vmm.c')
+  'supervisor/start_event.c', 'supervisor/station.c', 'supervisor/stdio_relays.c',
+  'supervisor/tap_calls.c', 'supervisor/tap_device.c', 'supervisor/terminal_filter.c',
+  'supervisor/transfer.c', 'supervisor/unsent.c', 'supervisor/vmm.c', 'supervisor/wrapped_vmm.c')
 supervisor_needs = [frame, policy, events, image, workspace, dependency('threads')]
 supervisor = declare_dependency(include_directories: headers, dependencies: supervisor_needs,
   link_with: static_library('supervisor', supervisor_sources, include_directories: headers,
@@ -101,10 +98,10 @@ mcp = declare_dependency(include_directories: headers, dependencies: mcp_needs,
 subdir('audit')
 
 cli_sources = files(
-  'cli/advisories.c', 'cli/audit.c', 'cli/audit_options.c', 'cli/report.c',
-  'cli/capture.c', 'cli/cp.c', 'cli/diff.c', 'cli/doctor.c', 'cli/exec.c', 'cli/gate.c',
-  'cli/gate_check.c', 'cli/image.c', 'cli/job_options.c', 'cli/main.c', 'cli/mcp.c',
-  'cli/options.c', 'cli/ps.c', 'cli/run.c', 'cli/stop.c')
+  'cli/access_options.c', 'cli/advisories.c', 'cli/allow.c', 'cli/audit.c', 'cli/audit_options.c',
+  'cli/capture.c', 'cli/cp.c', 'cli/diff.c', 'cli/doctor.c', 'cli/events.c', 'cli/exec.c',
+  'cli/gate.c', 'cli/gate_check.c', 'cli/image.c', 'cli/job_options.c', 'cli/main.c', 'cli/mcp.c',
+  'cli/options.c', 'cli/policy.c', 'cli/ps.c', 'cli/report.c', 'cli/run.c', 'cli/stop.c')
 init_sources = files(
   'init/account.c', 'init/main.c', 'init/memory.c', 'init/network.c', 'init/root_tar.c',
   'init/system.c', 'init/tasks.c', 'init/tunnels.c', 'init/worker.c',

@@ -1,15 +1,9 @@
-/* Text files as editors, shells and spreadsheets save them. */
+/* JSON files, one or a directory of them. */
 #pragma once
 
 #include "audit/values.h"
+#include "base/text_file.h"
 
-/* Reads a file or a pipe as UTF-8 without a byte-order mark. UTF-16 is converted. */
-MUST_CHECK bool text_file_read(const char *path, size_t limit, struct buffer *out,
-                               struct error *error);
-/* The same for bytes that are at hand. */
-MUST_CHECK bool text_decode(struct buffer *text, struct error *error);
-/* What is not UTF-8 is taken for Windows-1252, in which spreadsheets save CSV. */
-MUST_CHECK bool text_decode_legacy(struct buffer *text, struct error *error);
 json_t *json_from_text(const struct buffer *text, struct error *error);
 
 /* Calls `visit` for `path`, or for each *.json beneath it if it is a directory. */

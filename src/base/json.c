@@ -21,6 +21,11 @@ static int append_piece(const char *bytes, size_t length, void *out)
     return 0;
 }
 
+json_t *json_text_or_null(const char *text)
+{
+    return text && *text ? json_text(text) : json_null();
+}
+
 void json_serialise(const json_t *value, bool indented, struct buffer *out)
 {
     size_t flags = JSON_ENSURE_ASCII | (indented ? JSON_INDENT(2) : JSON_COMPACT);

@@ -104,6 +104,28 @@ void child_kill(struct child *child)
     child_wait(child);
 }
 
+void child_freeze(const struct child *child)
+{
+    enum {
+        PATIENCE_STEPS = 5000,
+        STEP_US = 200
+    };
+    siginfo_t state = {0};
+    if (child->pid <= 0)
+        return;
+    kill(child->pid, SIGSTOP);
+    for (int step = 0; step < PATIENCE_STEPS && !state.si_pid; step++) {
+        usleep(STEP_US);
+        waitid(P_PID, (id_t)child->pid, &state, WSTOPPED | WEXITED | WNOHANG | WNOWAIT);
+    }
+}
+
+void child_thaw(const struct child *child)
+{
+    if (child->pid > 0)
+        kill(child->pid, SIGCONT);
+}
+
 bool tail_read(struct tail *tail, int fd)
 {
     const size_t half = sizeof tail->bytes / 2;
@@ -112,7 +134,8 @@ bool tail_read(struct tail *tail, int fd)
         tail->length = half;
     }
     ssize_t count = read(fd, tail->bytes + tail->length, half);
-    tail->length += (size_t)MAX(count, 0);
+    tail->fresh = (size_t)MAX(count, 0);
+    tail->length += tail->fresh;
     return count > 0 || (count < 0 && errno == EINTR);
 }
 

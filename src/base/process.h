@@ -32,11 +32,15 @@ int child_exit_fd(const struct child *child);
 /* True if it exited with 0. */
 bool child_wait(struct child *child);
 void child_kill(struct child *child);
+/* Stops it, which it cannot refuse, and waits a little until all its threads have. */
+void child_freeze(const struct child *child);
+void child_thaw(const struct child *child);
 
 /* The end of what a child printed, which is where its complaint usually is. */
 struct tail {
     char bytes[4096];
     size_t length;
+    size_t fresh; /* of those, from the last read */
 };
 
 /* One read from `fd`. False at the end of input. */

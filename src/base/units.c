@@ -82,13 +82,55 @@ struct short_text format_size(uint64_t bytes)
     return out;
 }
 
-struct short_text format_now(void)
+uint64_t unix_time_ms(void)
 {
     struct timespec now;
+    clock_gettime(CLOCK_REALTIME, &now);
+    return (uint64_t)now.tv_sec * 1000 + (uint64_t)now.tv_nsec / 1000000;
+}
+
+static bool parse_timestamp(const char *text, uint64_t *milliseconds)
+{
+    struct tm parts = {0}, zone = {0};
+    const char *at = strptime(text, "%Y-%m-%d", &parts);
+    uint64_t fraction = 0;
+    if (at && *at && strchr("Tt ", *at) && (at = strptime(at + 1, "%H:%M", &parts)) && *at == ':')
+        at = strptime(at, ":%S", &parts);
+    if (at && *at == '.')
+        for (uint64_t weight = 100; *++at >= '0' && *at <= '9'; weight /= 10)
+            fraction += weight * (uint64_t)(*at - '0');
+    if (at && *at)
+        at = *at == 'z' ? at + 1 : strptime(at, "%z", &zone);
+    time_t seconds = timegm(&parts) - zone.tm_gmtoff;
+    *milliseconds = (uint64_t)seconds * 1000 + fraction;
+    return at && !*at && seconds >= 0;
+}
+
+bool parse_moment(const char *text, uint64_t *milliseconds, struct error *error)
+{
+    uint64_t now = unix_time_ms(), ago;
+    if (parse_timestamp(text, milliseconds))
+        return true;
+    if (!parse_duration(text, &ago, error))
+        return fail(error,
+                    "'%s' is not a time; write it like 2h, 2026-01-31 or 2026-01-31T09:00:00Z",
+                    text);
+    *milliseconds = now - MIN(ago, now);
+    return true;
+}
+
+struct short_text format_moment(uint64_t milliseconds)
+{
+    const time_t seconds = (time_t)(milliseconds / 1000);
     struct tm parts;
     struct short_text out;
-    clock_gettime(CLOCK_REALTIME, &now);
-    size_t length = strftime(out.text, sizeof out.text, "%FT%T", gmtime_r(&now.tv_sec, &parts));
-    text_format(out.text + length, sizeof out.text - length, ".%03ldZ", now.tv_nsec / 1000000);
+    size_t length = strftime(out.text, sizeof out.text, "%FT%T", gmtime_r(&seconds, &parts));
+    text_format(out.text + length, sizeof out.text - length, ".%03uZ",
+                (unsigned)(milliseconds % 1000));
     return out;
+}
+
+struct short_text format_now(void)
+{
+    return format_moment(unix_time_ms());
 }

@@ -1,4 +1,5 @@
 /* `gate serve` and `gate exec`, which share all their options but one. */
+#include "cli/access_options.h"
 #include "cli/commands.h"
 #include "supervisor/serve.h"
 #include "supervisor/wrapped_vmm.h"
@@ -45,8 +46,8 @@ static const struct option_spec options[] = {
     {"listen", 0, "KIND:PATH", set_listen, 0, "the VMM's socket: vhost-user:PATH or stream:PATH"},
     {"uplink", 0, "KIND", set_uplink, offsetof(struct settings, plan),
      "sockets (default), or tap:NAME to validate only"},
-    {"allow", 0, "RULE", add_allow, AT(policy), "permit a host, *.domain or address[:ports]"},
-    {"deny", 0, "RULE", add_deny, AT(policy), "refuse one, whatever else allows it"},
+    ACCESS_OPTIONS(AT(access)),
+    {"name", 0, "NAME", set_name, AT(name), "for `ps`, `allow`, `events` and `quarantine`"},
     {"mtu", 0, "N", set_mtu, AT(config.mtu), "of the guest's link (default: 1500)"},
     {"max-flows", 0, "N", set_count, AT(config.max_flows), "open at once (default: 16384)"},
     {"max-packets", 0, "N", set_count, AT(config.packets_per_second), "a second, each way"},
@@ -61,14 +62,17 @@ static const struct option_spec options[] = {
     {0},
 };
 
-static bool check_plan(const struct service_plan *plan, struct error *error)
+static bool check_plan(struct service_plan *plan, struct error *error)
 {
-    if (plan->tap_name && (plan->policy.count > 0 || plan->config.max_flows))
-        return fail(error,
-                    "the tap uplink only validates, so --allow, --deny and --max-flows would "
-                    "do nothing; use the host's firewall, or --uplink sockets");
-    return plan->config.max_flows <= FLOWS_MAX ||
-           fail(error, "--max-flows must be between 1 and %d", FLOWS_MAX);
+    if (plan->tap_name &&
+        (plan->access.policy.count > 0 || plan->access.proxy.host[0] || plan->config.max_flows))
+        return fail(
+            error,
+            "the tap uplink only validates, so --allow, --deny, a proxy and --max-flows would "
+            "do nothing; use the host's firewall, or --uplink sockets");
+    if (plan->config.max_flows > FLOWS_MAX)
+        return fail(error, "--max-flows must be between 1 and %d", FLOWS_MAX);
+    return access_complete(&plan->access, error);
 }
 
 static int serve(const struct command *command, char **operands)
@@ -81,7 +85,7 @@ static int serve(const struct command *command, char **operands)
         (settings.socket_path ||
          fail(&error, "say where the VMM connects: --listen vhost-user:PATH or stream:PATH")) &&
         serve_run(&settings.plan, settings.socket_path, &error);
-    policy_free(&settings.plan.policy);
+    access_free(&settings.plan.access);
     return served ? 0 : command_failed(&error, EXIT_OWN_FAILURE);
 }
 
@@ -94,7 +98,7 @@ static int exec(const struct command *command, char **operands)
                   (operands[0] || operands_expect(command, operands, 1, &error));
     int status = usable ? wrapped_vmm_run(&settings.plan, operands)
                         : command_failed(&error, EXIT_OWN_FAILURE);
-    policy_free(&settings.plan.policy);
+    access_free(&settings.plan.access);
     return status;
 }
 

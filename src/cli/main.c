@@ -4,6 +4,7 @@
 #include <unistd.h>
 
 #include "base/text.h"
+#include "cli/policy_commands.h"
 #include "cli/sandbox_commands.h"
 
 static const struct command *const commands[] = {
@@ -17,6 +18,12 @@ static const struct command *const commands[] = {
     &command_diff,
     &command_apply,
     &command_mcp,
+    &command_allow,
+    &command_policy_check,
+    &command_policy_show,
+    &command_policy_suggest,
+    &command_events,
+    &command_events_prune,
     &command_image_pull,
     &command_image_import,
     &command_image_ls,
@@ -60,8 +67,23 @@ static bool asks_for_help(const char *word)
     return text_equal(word, "--help") || text_equal(word, "-h") || text_equal(word, "help");
 }
 
+static const struct command *find(const char *group, const char *word)
+{
+    for (size_t i = 0; word && i < COUNT_OF(commands); i++)
+        if (group ? is_in_group(commands[i], group) &&
+                        text_equal(commands[i]->name + strlen(group) + 1, word)
+                  : text_equal(commands[i]->name, word))
+            return commands[i];
+    return NULL;
+}
+
 static int dispatch(char **words)
 {
+    const struct command *command = words[0] ? find(words[0], words[1]) : NULL;
+    if (command)
+        return command->main(command, words + 2);
+    if ((command = find(NULL, words[0])))
+        return command->main(command, words + 1);
     bool is_group = false;
     for (size_t i = 0; words[0] && i < COUNT_OF(commands); i++)
         is_group |= is_in_group(commands[i], words[0]);
@@ -75,11 +97,8 @@ static int dispatch(char **words)
     char name[80];
     text_format(name, sizeof name, "%s%s%s", is_group ? words[0] : "", is_group ? " " : "", last);
     struct nearest nearest = {.word = name};
-    for (size_t i = 0; i < COUNT_OF(commands); i++) {
-        if (text_equal(commands[i]->name, name))
-            return commands[i]->main(commands[i], words + 1 + is_group);
+    for (size_t i = 0; i < COUNT_OF(commands); i++)
         nearest_consider(&nearest, commands[i]->name);
-    }
     if (nearest.best)
         say("unknown command '%s'; did you mean '%s'?", name, nearest.best);
     else

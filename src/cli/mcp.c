@@ -1,7 +1,7 @@
+#include "cli/access_options.h"
 #include "cli/job_options.h"
 #include "cli/sandbox_commands.h"
 #include "mcp/server.h"
-#include "policy/policy.h"
 #include "supervisor/accelerator.h"
 #include "workspace/copy_in.h"
 
@@ -10,7 +10,7 @@ enum {
 };
 
 struct settings {
-    struct policy policy, setup_policy;
+    struct access access;
     enum accelerator accelerator;
     uint64_t size;
     uint32_t cpus, max_sandboxes;
@@ -27,10 +27,9 @@ static const struct option_spec options[] = {
     {"workspace", 0, "DIR", set_text, AT(workspace), "copied into each sandbox (default: .)"},
     {"no-workspace", 0, NULL, set_flag, AT(no_workspace), "start in an empty /workspace"},
     {"include-ignored", 0, NULL, set_flag, AT(flag), "also copy what git ignores"},
-    {"allow", 0, "RULE", add_allow, AT(policy), "permit a host, *.domain or address[:ports]"},
-    {"deny", 0, "RULE", add_deny, AT(policy), "refuse one, whatever else allows it"},
+    ACCESS_OPTIONS(AT(access)),
     {"setup", 0, "'SHELL'", set_text, AT(text), "run this first in each, as root"},
-    {"setup-allow", 0, "RULE", add_allow, AT(setup_policy),
+    {"setup-allow", 0, "RULE", add_allow, AT(access.setup_policy),
      "permit a host until the setup has ended"},
     {"env", 'e', "VAR[=VALUE]", set_text, AT(text), "set a variable, or pass your own"},
     {"user", 'u', "USER[:GROUP]", set_text, AT(text), "by name or number (default: the image's)"},
@@ -62,9 +61,9 @@ static void describe_network(const struct policy *policy, struct buffer *out)
         "operator allows, and you cannot change that. The rules:";
     buffer_append(out, opening, strlen(opening));
     for (size_t i = 0; i < policy->count; i++) {
-        const char *verb = policy->rules[i].deny ? "\ndeny " : "\nallow ";
+        const char *verb = policy->rules[i]->deny ? "\ndeny " : "\nallow ";
         buffer_append(out, verb, strlen(verb));
-        buffer_append(out, policy->rules[i].text, strlen(policy->rules[i].text));
+        buffer_append(out, policy->rules[i]->text, strlen(policy->rules[i]->text));
     }
     buffer_append(out, "\nAll else is refused.", strlen("\nAll else is refused."));
 }
@@ -86,12 +85,11 @@ static int mcp(const struct command *command, char **arguments)
                   own_program("bulkhead", program, &error) &&
                   (settings.no_workspace || workspace_open(&workspace, settings.workspace, &error));
     setup.max_sandboxes = settings.max_sandboxes;
-    describe_network(&settings.policy, &instructions);
+    describe_network(&settings.access.policy, &instructions);
     served = served && accelerator_choose(&settings.accelerator, &error) &&
              mcp_serve(&setup, buffer_text(&instructions), &error);
     workspace_free(&workspace);
-    policy_free(&settings.policy);
-    policy_free(&settings.setup_policy);
+    access_free(&settings.access);
     strings_free(&setup.run_options);
     return served ? 0 : command_failed(&error, EXIT_OWN_FAILURE);
 }

@@ -4,11 +4,11 @@
 
 #include "base/text.h"
 #include "base/units.h"
-#include "policy/policy.h"
 #include "wire/gate_message.h"
 
 enum {
-    WORD_MAX = 40
+    WORD_MAX = 40,
+    SANDBOX_NAME_MAX = 64
 };
 
 static size_t edit_distance(const char *a, const char *b)
@@ -197,12 +197,12 @@ bool set_quiet(void *field, const char *value, struct error *error)
     return true;
 }
 
-bool add_allow(void *field, const char *value, struct error *error)
+bool set_name(void *field, const char *name, struct error *error)
 {
-    return policy_add(field, value, false, error);
-}
-
-bool add_deny(void *field, const char *value, struct error *error)
-{
-    return policy_add(field, value, true, error);
+    size_t length =
+        strspn(name, "abcdefghijklmnopqrstuvwxyzABCDEFGHIJKLMNOPQRSTUVWXYZ0123456789._-");
+    return (!name[length] && length <= SANDBOX_NAME_MAX && !strchr("._-", *name) &&
+            set_text(field, name, error)) ||
+           fail(error, "use up to %d letters, digits and ._-, beginning with a letter or digit",
+                SANDBOX_NAME_MAX);
 }

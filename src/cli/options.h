@@ -41,8 +41,7 @@ option_setter set_duration; /* uint64_t, milliseconds above 0 */
 option_setter set_count;    /* uint32_t above 0 */
 option_setter set_mtu;      /* uint32_t */
 option_setter set_quiet;    /* no field */
-option_setter add_allow;    /* struct policy */
-option_setter add_deny;     /* struct policy */
+option_setter set_name;     /* const char *, of a sandbox or a gate */
 
 /* Keeps the candidate that is most like a mistyped word, if any is like it at all. */
 struct nearest {

@@ -3,6 +3,7 @@
 #include <unistd.h>
 
 #include "base/units.h"
+#include "cli/access_options.h"
 #include "cli/commands.h"
 #include "cli/job_options.h"
 #include "image/store.h"
@@ -10,8 +11,7 @@
 #include "wire/gate_message.h"
 
 enum {
-    CPUS_MAX = 255,
-    SANDBOX_NAME_MAX = 64
+    CPUS_MAX = 255
 };
 #define MEMORY_MIN (128 * MIB)
 #define DISK_MIN (8 * MIB)
@@ -43,16 +43,6 @@ static bool add_label(void *field, const char *text, struct error *error)
            fail(error, "'%s' is not KEY=VALUE", text);
 }
 
-static bool set_name(void *field, const char *name, struct error *error)
-{
-    size_t length =
-        strspn(name, "abcdefghijklmnopqrstuvwxyzABCDEFGHIJKLMNOPQRSTUVWXYZ0123456789._-");
-    return (!name[length] && length <= SANDBOX_NAME_MAX && !strchr("._-", *name) &&
-            set_text(field, name, error)) ||
-           fail(error, "use up to %d letters, digits and ._-, beginning with a letter or digit",
-                SANDBOX_NAME_MAX);
-}
-
 #define AT(member) offsetof(struct settings, member)
 #define RESULT_PATH_OFFSET AT(result_path)
 
@@ -65,10 +55,9 @@ static const struct option_spec options[] = {
     {"out", 0, "PATH", add_result, AT(plan.session.results),
      "copy PATH back after the run; repeatable"},
     {"out-dir", 0, "DIR", set_text, AT(out_directory), "where to (default: ./bulkhead-out)"},
-    {"allow", 0, "RULE", add_allow, AT(plan.policy), "permit a host, *.domain or address[:ports]"},
-    {"deny", 0, "RULE", add_deny, AT(plan.policy), "refuse one, whatever else allows it"},
+    ACCESS_OPTIONS(AT(plan.access)),
     {"setup", 0, "'SHELL'", set_text, AT(setup), "run this first, as root"},
-    {"setup-allow", 0, "RULE", add_allow, AT(plan.setup_policy),
+    {"setup-allow", 0, "RULE", add_allow, AT(plan.access.setup_policy),
      "permit a host until the setup has ended"},
     {"save-image", 0, "NAME", set_text, AT(plan.saved_image),
      "keep the setup's result as an image"},
@@ -104,7 +93,7 @@ static bool check_settings(const struct settings *settings, char **operands, str
         return fail(error, "no command to run; for example: bulkhead run -- uname -a");
     if (settings->workspace && settings->no_workspace)
         return fail(error, "--workspace and --no-workspace contradict each other; give one");
-    if (!settings->setup && (plan->saved_image || plan->setup_policy.count))
+    if (!settings->setup && (plan->saved_image || plan->access.setup_policy.count))
         return fail(error, "--setup-allow and --save-image need --setup 'SHELL'");
     if (settings->detach && plan->session.job.has_stdin && isatty(STDIN_FILENO))
         return fail(
@@ -121,7 +110,8 @@ static bool prepare(struct settings *settings, char **operands, struct error *er
     struct sandbox_plan *plan = &settings->plan;
     struct session_plan *session = &plan->session;
     char qemu[PATH_MAX];
-    if (!check_settings(settings, operands, error) || !tool_find(&tool_qemu, qemu, error))
+    if (!check_settings(settings, operands, error) || !access_complete(&plan->access, error) ||
+        !tool_find(&tool_qemu, qemu, error))
         return false;
     job_take_command(&session->job, operands);
     if (settings->setup) {

@@ -1,11 +1,10 @@
 /* `stop` and `rm`. */
 #include <poll.h>
-#include <sys/socket.h>
 #include <sys/syscall.h>
 #include <unistd.h>
 
 #include "cli/sandbox_commands.h"
-#include "supervisor/registry.h"
+#include "supervisor/quarantine.h"
 #include "supervisor/signals.h"
 #include "workspace/journal.h"
 
@@ -30,13 +29,7 @@ static bool ends_after(int supervisor, int number, uint64_t patience_ms)
 static bool stop_sandbox(struct sandbox_entry *entry, const struct settings *settings,
                          struct error *error)
 {
-    struct ucred peer = {0};
-    AUTO_CLOSE int control = registry_connect(entry);
-    getsockopt(control, SOL_SOCKET, SO_PEERCRED, &peer, &(socklen_t){sizeof peer});
-    AUTO_CLOSE int supervisor = (int)syscall(SYS_pidfd_open, peer.pid, 0);
-    /* While it holds its lock, its process ID cannot have gone to another. */
-    if (!registry_is_running(entry->directory))
-        return true;
+    AUTO_CLOSE int supervisor = registry_open_supervisor(entry);
     if (supervisor >= 0 &&
         !(settings->grace_ms && ends_after(supervisor, SIGTERM, settings->grace_ms)) &&
         !ends_after(supervisor, SIGNAL_END_NOW, HALT_GRACE_MS))
@@ -51,6 +44,8 @@ static bool remove_sandbox(struct sandbox_entry *entry, const struct settings *s
 {
     const char *workspace = registry_field(entry->record, "workspace");
     AUTO_JOURNAL struct journal journal = {.lock = -1, .tree = -1};
+    if (!quarantine_check(entry, error))
+        return false;
     if (registry_is_running(entry->directory) && !settings->force)
         return fail(error, "the sandbox %s is running; stop it first, or pass --force",
                     registry_field(entry->record, "id"));

@@ -1,6 +1,7 @@
 #include "events/log.h"
 
 #include <fcntl.h>
+#include <sys/file.h>
 
 #include "base/home.h"
 #include "base/units.h"
@@ -17,6 +18,7 @@ bool event_log_open(struct event_log *log, struct error *error)
         !path_join(log->path, directory, name, error))
         return false;
     log->fd = open(log->path, O_WRONLY | O_CREAT | O_EXCL | O_APPEND | O_CLOEXEC, 0600);
+    flock(log->fd, LOCK_EX);
     return log->fd >= 0 || fail_errno(error, "cannot create the event log in %s", directory);
 }
 

@@ -6,6 +6,7 @@
 #include "base/json.h"
 
 #define EVENT_LOG_QUOTA (256 * MIB)
+#define LOG_IS_FULL "the event log has reached its quota; --log-quota gives more"
 
 struct event_log {
     int fd;
@@ -17,7 +18,7 @@ struct event_log {
     struct error failure;
 };
 
-/* Gives the sandbox its ID. */
+/* Gives the sandbox its ID. The log is locked for as long as it is open. */
 MUST_CHECK bool event_log_open(struct event_log *log, struct error *error);
 /* Takes over `fields`, an object. False if the event was not stored. */
 bool event_log_write(struct event_log *log, const char *event, json_t *fields);

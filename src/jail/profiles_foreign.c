@@ -94,6 +94,7 @@ static const struct permit qemu[] = {
     {"preadv", "disks", ANY_ARGUMENTS},
     {"pwrite64", "the scratch disk", ANY_ARGUMENTS},
     {"pwritev", "the scratch disk", ANY_ARGUMENTS},
+    {"fdatasync", "a scratch disk that is kept", ANY_ARGUMENTS},
     {"fallocate", "gives back what the guest discards", ANY_ARGUMENTS},
     {"sendmsg", "Unix sockets that it was given", ANY_ARGUMENTS},
     {"recvmsg", "Unix sockets that it was given", ANY_ARGUMENTS},

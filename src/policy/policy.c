@@ -1,150 +1,112 @@
 #include "policy/policy.h"
 
+#include "base/bytes.h"
 #include "base/text.h"
 
-bool policy_add(struct policy *policy, const char *text, bool deny, struct error *error)
+static void append(struct policy *policy, const struct rule *rule)
 {
-    if (policy->count == POLICY_RULES_MAX)
+    struct rule *copy = allocate(1, sizeof *copy);
+    *copy = *rule;
+    if ((policy->count & (policy->count - 1)) == 0)
+        policy->rules = reallocate(policy->rules, 2 * policy->count + 1, sizeof(struct rule *));
+    policy->rules[policy->count++] = copy;
+    policy->has_inspected_rules |= rule_is_inspected(rule);
+    rule_index_add(&policy->index, copy);
+}
+
+bool policy_add_rule(struct policy *policy, const struct rule *rule, struct error *error)
+{
+    if (policy->count >= POLICY_RULES_MAX)
         return fail(error, "there are more than %d rules; use wildcards", POLICY_RULES_MAX);
-    policy->rules = reallocate(policy->rules, policy->count + 1, sizeof *policy->rules);
-    if (!rule_parse(text, deny, &policy->rules[policy->count], error))
-        return false;
-    policy->count++;
+    append(policy, rule);
     return true;
+}
+
+struct policy *policy_add_ceiling(struct policy *policy, const char *path)
+{
+    while (policy->ceiling)
+        policy = policy->ceiling;
+    policy->ceiling = allocate(1, sizeof *policy);
+    text_format(policy->ceiling->path, sizeof policy->path, "%s", path);
+    return policy->ceiling;
 }
 
 void policy_extend(struct policy *policy, const struct policy *other)
 {
-    policy->rules =
-        reallocate(policy->rules, policy->count + other->count + 1, sizeof *policy->rules);
-    for (size_t i = 0; i < other->count; i++)
-        policy->rules[policy->count++] = other->rules[i];
+    for (; other; other = other->ceiling) {
+        for (size_t i = 0; i < other->count; i++)
+            append(policy, other->rules[i]);
+        if (other->ceiling)
+            policy = policy_add_ceiling(policy, other->ceiling->path);
+    }
 }
 
 void policy_free(struct policy *policy)
 {
+    for (size_t i = 0; i < policy->count; i++)
+        free(policy->rules[i]);
     free(policy->rules);
+    rule_index_free(&policy->index);
+    if (policy->ceiling)
+        policy_free(policy->ceiling);
+    free(policy->ceiling);
     *policy = (struct policy){0};
 }
 
-static bool covers_name(const struct rule *rule, const char *name)
+bool policy_has_inspected_rules(const struct policy *policy)
 {
-    if (rule->kind != RULE_WILDCARD)
-        return rule->kind == RULE_PUBLIC ||
-               (rule->kind == RULE_NAME && text_equal(rule->name, name));
-    size_t length = strlen(name), suffix = strlen(rule->name);
-    return length > suffix && name[length - suffix - 1] == '.' && text_ends_with(name, rule->name);
+    return policy && (policy->has_inspected_rules || policy_has_inspected_rules(policy->ceiling));
 }
 
-static bool covers_port(const struct rule *rule, const struct destination *to)
+enum entry_kind {
+    ENTRY_ALLOW,
+    ENTRY_DENY,
+    ENTRY_CEILING
+};
+
+static void put_entry(struct buffer *out, enum entry_kind kind, const char *text,
+                      const char *origin)
 {
-    if (!(to->protocol == IPPROTO_UDP ? rule->udp : rule->tcp))
-        return false;
-    for (size_t i = 0; i < rule->port_count; i++)
-        if (to->port >= rule->ports[i].first && to->port <= rule->ports[i].last)
-            return true;
-    return false;
+    buffer_append(out, &(uint8_t){kind}, 1);
+    buffer_append(out, text, strlen(text) + 1);
+    buffer_append(out, origin, strlen(origin) + 1);
 }
 
-static bool covers_every_port(const struct rule *rule)
+void policy_encode(const struct policy *policy, struct buffer *out)
 {
-    return rule->tcp && rule->udp;
-}
-
-/* An IPv6 range such as ::/0 says nothing about IPv4, although we hold IPv4 inside it. */
-static bool covers_address(const struct rule *rule, const struct address *address)
-{
-    return rule->has_range && address_is_ip4(&rule->range.base) == address_is_ip4(address) &&
-           range_contains(&rule->range, address);
-}
-
-struct verdict policy_judge_name(const struct policy *policy, const char *name)
-{
-    struct verdict verdict = {DENIED_BY_DEFAULT, NULL};
-    for (size_t i = 0; i < policy->count; i++) {
-        const struct rule *rule = &policy->rules[i];
-        if (!covers_name(rule, name))
-            continue;
-        if (rule->deny && covers_every_port(rule))
-            return (struct verdict){DENIED_BY_RULE, rule};
-        if (!rule->deny && !verdict.rule)
-            verdict = (struct verdict){ALLOWED, rule};
+    for (; policy; policy = policy->ceiling) {
+        for (size_t i = 0; i < policy->count; i++) {
+            const struct rule *rule = policy->rules[i];
+            put_entry(out, rule->deny ? ENTRY_DENY : ENTRY_ALLOW, rule->text, rule->origin);
+        }
+        if (policy->ceiling)
+            put_entry(out, ENTRY_CEILING, "", policy->ceiling->path);
     }
-    return verdict;
 }
 
-const char *destination_local_kind(const struct destination *to)
+static const char *take_terminated(struct reader *in)
 {
-    const char *kind = to->address ? address_local_kind(to->address) : NULL;
-    return kind ? kind : to->address_is_hosts_own ? "this host's own" : NULL;
+    return (const char *)take(in, strnlen((const char *)in->at, in->left) + 1);
 }
 
-static bool denies(const struct rule *rule, const struct destination *to)
+bool policy_decode(const void *bytes, size_t length, struct policy *policy, struct error *error)
 {
-    if (rule->kind == RULE_PUBLIC)
-        return to->name || !destination_local_kind(to);
-    if (rule->kind != RULE_ADDRESS)
-        return to->name && covers_name(rule, to->name);
-    if (!to->address)
-        return false;
-    struct address inner = address_unwrap(to->address);
-    return covers_address(rule, to->address) || covers_address(rule, &inner);
-}
-
-static bool covers_host(const struct rule *rule, const struct destination *to)
-{
-    if (to->name)
-        return covers_name(rule, to->name);
-    return rule->kind == RULE_PUBLIC ||
-           (rule->kind == RULE_ADDRESS && covers_address(rule, to->address));
-}
-
-/* A wide range such as 0.0.0.0/0 holds local addresses without naming them. */
-static bool names_local_address(const struct rule *rule, const struct address *address)
-{
-    return covers_address(rule, address) &&
-           (rule->kind != RULE_ADDRESS || rule->range.bits == 128 ||
-            range_local_kind(&rule->range));
-}
-
-struct verdict policy_judge(const struct policy *policy, const struct destination *to)
-{
-    struct verdict verdict = {DENIED_BY_DEFAULT, NULL};
-    bool local = destination_local_kind(to) != NULL;
-    for (size_t i = 0; i < policy->count; i++) {
-        const struct rule *rule = &policy->rules[i];
-        if (!covers_port(rule, to))
+    struct reader in = reader_of(bytes, length);
+    for (size_t ceilings = 0; in.left > 0;) {
+        struct rule rule;
+        uint8_t kind = take_u8(&in);
+        const char *text = take_terminated(&in), *origin = take_terminated(&in);
+        if (!text || !origin || kind > ENTRY_CEILING ||
+            (kind == ENTRY_CEILING && ++ceilings > CEILINGS_MAX))
+            return fail(error, "the policy arrived damaged");
+        if (kind == ENTRY_CEILING) {
+            policy = policy_add_ceiling(policy, origin);
             continue;
-        if (rule->deny && denies(rule, to))
-            return (struct verdict){DENIED_BY_RULE, rule};
-        if (rule->deny || verdict.decision == ALLOWED || !covers_host(rule, to))
-            continue;
-        bool allowed = !local || names_local_address(rule, to->address);
-        verdict = (struct verdict){allowed ? ALLOWED : DENIED_AS_LOCAL, rule};
+        }
+        if (!rule_parse(text, kind == ENTRY_DENY, &rule, error))
+            return false;
+        text_format(rule.origin, sizeof rule.origin, "%s", origin);
+        append(policy, &rule);
     }
-    return verdict;
-}
-
-struct destination_text destination_format(const struct destination *to)
-{
-    struct destination_text out;
-    struct address_text address =
-        to->name ? (struct address_text){""} : address_format(to->address);
-    const char *host = to->name ? to->name : address.text;
-    if (to->port)
-        text_format(out.text, sizeof out.text, "%s%s:%u",
-                    to->protocol == IPPROTO_UDP ? "udp://" : "", host, to->port);
-    else
-        text_format(out.text, sizeof out.text, "%s", host);
-    return out;
-}
-
-struct destination_text policy_suggest_rule(const struct destination *to)
-{
-    struct destination_text out = destination_format(to);
-    size_t length = strlen(out.text);
-    if (to->name && destination_local_kind(to))
-        text_format(out.text + length, sizeof out.text - length, "=%s",
-                    address_format(to->address).text);
-    return out;
+    return true;
 }

@@ -13,6 +13,8 @@ enum rule_kind {
 
 enum {
     RULE_TEXT_MAX = 512,
+    RULE_METHODS_MAX = 128,
+    RULE_ORIGIN_MAX = 128,
     RULE_PORT_SPANS_MAX = 16
 };
 
@@ -21,15 +23,29 @@ struct port_span {
 };
 
 struct rule {
-    char text[RULE_TEXT_MAX];
+    uint64_t key; /* these three are the index's */
+    struct rule *next;
+    size_t number;
+
     bool deny;
     enum rule_kind kind;
     bool tcp, udp;
-    struct port_span ports[RULE_PORT_SPANS_MAX];
-    size_t port_count;
-    char name[NAME_SIZE];
     bool has_range; /* always for an address; for a name, where it may resolve to */
     struct range range;
+    size_t port_count;
+    struct port_span ports[RULE_PORT_SPANS_MAX];
+    char name[NAME_SIZE];
+
+    char methods[RULE_METHODS_MAX]; /* as in ",GET,HEAD,"; empty for any */
+    char path[RULE_TEXT_MAX];       /* a pattern; if there is one, the rule is inspected */
+    char text[RULE_TEXT_MAX];
+    char origin[RULE_ORIGIN_MAX]; /* a preset, FILE:LINE or the like; empty for a flag */
 };
 
+/* One rule. A preset is several, so it is the policy's business. */
 MUST_CHECK bool rule_parse(const char *text, bool deny, struct rule *rule, struct error *error);
+
+static inline bool rule_is_inspected(const struct rule *rule)
+{
+    return rule->path[0];
+}

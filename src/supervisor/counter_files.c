@@ -11,7 +11,7 @@ bool counters_write_json(const char *path, const struct network *network, struct
     AUTO_JSON json_t *report = json_pack(
         "{si ss ss sb sI sI sI}", "schema", JSON_SCHEMA, "time", format_now().text, "sandbox",
         dialer->log->id, "connected", network->has_link, "flows_open",
-        (json_int_t)dialer->flows_open, "flows_dialled", (json_int_t)dialer->connections_made,
+        (json_int_t)network->flows.open, "flows_dialled", (json_int_t)dialer->connections_made,
         "denials", (json_int_t)dialer->denials.total);
     json_object_update_new(report, counters_json(&network->counters, true));
     return json_replace_file(path, report, error);
@@ -79,7 +79,7 @@ bool counters_write_prometheus(const char *path, const struct network *network, 
     if (!metrics.out)
         return fail_errno(error, "cannot write %s", path);
     add_one(&metrics, "connected", "Whether a VMM is connected.", network->has_link);
-    add_one(&metrics, "flows_open", "TCP and UDP flows now.", network->dialer.flows_open);
+    add_one(&metrics, "flows_open", "TCP and UDP flows now.", network->flows.open);
     add_one(&metrics, "flows_dialled_total", "Flows that were allowed.",
             network->dialer.connections_made);
     add_one(&metrics, "denials_total", "Lookups and flows refused by the rules.",

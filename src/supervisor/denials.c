@@ -24,57 +24,88 @@ json_t *destination_json(const struct destination *to)
     return fields;
 }
 
-static void tell(const struct destination *to, struct verdict verdict)
+json_t *rule_describe(const struct rule *rule, json_t *fields)
 {
-    struct destination_text name = destination_format(to), rule = policy_suggest_rule(to);
-    /* Brackets would be a pattern to the shell. */
-    const char *quote = strchr(rule.text, '[') ? "'" : "";
-    if (verdict.decision == DENIED_BY_RULE)
-        notify("denied %s by --deny %s", name.text, verdict.rule->text);
-    else if (verdict.decision == DENIED_AS_LOCAL)
-        notify("denied %s: %s is a local address (%s); to permit it: --allow %s%s%s", name.text,
-               address_format(to->address).text, destination_local_kind(to), quote, rule.text,
-               quote);
-    else
-        notify("denied %s: no rule allows it; to permit it: --allow %s%s%s", name.text, quote,
-               rule.text, quote);
+    if (rule)
+        json_object_set_new(fields, "rule", json_text(rule->text));
+    if (rule && rule->origin[0])
+        json_object_set_new(fields, "rule_from", json_text(rule->origin));
+    return fields;
 }
 
-static json_t *describe(const struct destination *to, struct verdict verdict)
+json_t *rules_json(const struct policy *policy, bool denials)
 {
-    static const char *const reasons[] = {[DENIED_BY_DEFAULT] = "no-rule",
-                                          [DENIED_BY_RULE] = "deny-rule",
-                                          [DENIED_AS_LOCAL] = "local-address"};
-    bool by_rule = verdict.decision == DENIED_BY_RULE;
+    json_t *texts = json_array();
+    for (size_t i = 0; i < policy->count; i++)
+        if (policy->rules[i]->deny == denials)
+            json_array_append_new(texts, json_text(policy->rules[i]->text));
+    return texts;
+}
+
+json_t *verdict_json(struct verdict verdict, const struct destination *to, const char *method,
+                     const char *target)
+{
     json_t *record = destination_json(to);
-    json_object_set_new(record, "reason", json_string(reasons[verdict.decision]));
-    json_object_set_new(record, by_rule ? "rule" : "allow",
-                        json_text(by_rule ? verdict.rule->text : policy_suggest_rule(to).text));
+    json_object_set_new(record, "reason", json_string(verdict_reason(verdict)));
+    if (verdict.ceiling)
+        json_object_set_new(record, "ceiling", json_text(verdict.ceiling->path));
+    if (!verdict_can_be_allowed(verdict))
+        return rule_describe(verdict.rule, record);
+    json_object_set_new(record, "allow", json_text(policy_suggest_rule(to, method, target).text));
     return record;
+}
+
+static bool is_new(struct denials *denials, const char *key)
+{
+    json_t *count = json_object_get(json_object_get(denials->denied, key), "count");
+    bool has_room = json_object_size(denials->denied) < DENIALS_MAX;
+    denials->total++;
+    denials->unlisted += !count && !has_room;
+    json_integer_set(count, json_integer_value(count) + 1);
+    return !count && has_room;
+}
+
+static void note(struct denials *denials, const char *key, json_t *record, const char *line)
+{
+    size_t known = json_object_size(denials->denied);
+    event_log_write(denials->log, "denied", json_copy(record));
+    json_object_set_new(record, "count", json_integer(1));
+    json_object_set_new(denials->denied, key, record);
+    if (known < DENIALS_TOLD_MAX)
+        notify("%s", line);
+    else if (known == DENIALS_TOLD_MAX)
+        notify("further denials are only in %s", denials->log->path);
 }
 
 void denials_add(struct denials *denials, const struct destination *to, struct verdict verdict)
 {
     struct destination_text key = destination_format(to);
-    json_t *count = json_object_get(json_object_get(denials->denied, key.text), "count");
-    size_t known = json_object_size(denials->denied);
-    denials->total++;
-    if (count) {
-        json_integer_set(count, json_integer_value(count) + 1);
+    struct error why;
+    if (!is_new(denials, key.text))
         return;
-    }
-    if (known == DENIALS_MAX) {
-        denials->unlisted++;
+    verdict_explain(verdict, to, NULL, NULL, &why);
+    note(denials, key.text, verdict_json(verdict, to, NULL, NULL), why.text);
+}
+
+void denials_add_hello(struct denials *denials, const struct destination *to, enum refusal refusal,
+                       const char *named)
+{
+    static const char *const reasons[][2] = {
+        [REFUSAL_OTHER_NAME] = {"tls-other-name", "names another host, "},
+        [REFUSAL_NO_NAME] = {"tls-no-name", "names no host"},
+        [REFUSAL_MALFORMED] = {"tls-malformed", "is malformed"}};
+    struct error line;
+    char shown[NAME_SIZE];
+    text_escape(shown, sizeof shown, named, refusal == REFUSAL_OTHER_NAME ? strlen(named) : 0);
+    error_set(&line, "denied %s: its TLS ClientHello %s%s; the client must name the host it dials",
+              destination_format(to).text, reasons[refusal][1], shown);
+    if (!is_new(denials, line.text))
         return;
-    }
-    json_t *record = describe(to, verdict);
-    event_log_write(denials->log, "denied", json_copy(record));
-    json_object_set_new(record, "count", json_integer(1));
-    json_object_set_new(denials->denied, key.text, record);
-    if (known < DENIALS_TOLD_MAX)
-        tell(to, verdict);
-    else if (known == DENIALS_TOLD_MAX)
-        notify("further denials are only in %s", denials->log->path);
+    json_t *record = destination_json(to);
+    json_object_set_new(record, "reason", json_string(reasons[refusal][0]));
+    if (*shown)
+        json_object_set_new(record, "server_name", json_string(shown));
+    note(denials, line.text, record, line.text);
 }
 
 void denials_add_failure(struct denials *denials, const struct destination *to, const char *why)

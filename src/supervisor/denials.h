@@ -3,6 +3,7 @@
 
 #include "events/log.h"
 #include "policy/policy.h"
+#include "wire/gate_message.h"
 
 enum {
     DENIALS_MAX = 1000,
@@ -20,9 +21,19 @@ struct denials {
 void denials_open(struct denials *denials, struct event_log *log);
 void denials_close(struct denials *denials);
 void denials_add(struct denials *denials, const struct destination *to, struct verdict verdict);
+/* For a flow that the gate ended because of its ClientHello. */
+void denials_add_hello(struct denials *denials, const struct destination *to, enum refusal refusal,
+                       const char *named);
 /* For a destination that was allowed. */
 void denials_add_failure(struct denials *denials, const struct destination *to, const char *why);
 /* An array, with a count in each record. */
 json_t *denials_report(const struct denials *denials);
 /* `host`, `port`, `protocol` and `address`, as far as they are known. */
 json_t *destination_json(const struct destination *to);
+/* Adds `rule` and `rule_from` to `fields`, and returns those. `rule` may be NULL. */
+json_t *rule_describe(const struct rule *rule, json_t *fields);
+/* The texts of the allow rules, or of the deny rules. */
+json_t *rules_json(const struct policy *policy, bool denials);
+/* The destination with a `reason`, and with the `rule` that decided or the one to `allow`. */
+json_t *verdict_json(struct verdict verdict, const struct destination *to, const char *method,
+                     const char *target);

@@ -2,6 +2,8 @@
 
 #include <netinet/tcp.h>
 
+#include "supervisor/unsent.h"
+
 enum {
     TUNNELS_KEPT_FOR_JOBS = 20
 };
@@ -109,7 +111,19 @@ void entrances_update(struct entrances *entrances)
     struct guest *guest = entrances->guest;
     for (struct entrance *each = entrances->each; each < entrances->each + entrances->count; each++)
         watch_set(guest->channel.loop, &each->listener,
-                  guest->stage == GUEST_RUNNING && free_tunnel(each) < TUNNELS_MAX ? EPOLLIN : 0);
+                  guest->stage == GUEST_RUNNING && !guest->channel.paused &&
+                          free_tunnel(each) < TUNNELS_MAX
+                      ? EPOLLIN
+                      : 0);
+}
+
+void entrances_cut(struct entrances *entrances)
+{
+    struct channel *channel = &entrances->guest->channel;
+    entrances_update(entrances);
+    for (size_t i = STREAM_FIRST_TUNNEL; i < channel->streams_touched; i++)
+        if (!stream_finished(&channel->streams[i]))
+            socket_disconnect(channel->streams[i].watch.fd);
 }
 
 void entrances_close(struct entrances *entrances)

@@ -40,4 +40,6 @@ MUST_CHECK bool entrances_open(struct entrances *entrances, struct guest *guest,
                                const struct published_ports *ports, struct error *error);
 /* Call it after every turn of the loop. */
 void entrances_update(struct entrances *entrances);
+/* Resets the connections to published ports. Pause the channel first. */
+void entrances_cut(struct entrances *entrances);
 void entrances_close(struct entrances *entrances);

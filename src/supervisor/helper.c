@@ -2,13 +2,25 @@
 
 #include <errno.h>
 #include <poll.h>
+#include <sys/wait.h>
+
+static bool listener_read(struct listener *listener)
+{
+    struct tail *tail = &listener->tail;
+    bool goes_on = tail_read(tail, listener->watch.fd);
+    size_t count = MIN(tail->fresh, listener->copy_room);
+    listener->copy_room -= count;
+    if (!write_all(listener->copy_fd, tail->bytes + tail->length - tail->fresh, count))
+        listener->copy_room = 0;
+    return goes_on;
+}
 
 static void listener_ready(struct watch *watch, uint32_t events)
 {
     (void)events;
     struct listener *listener = CONTAINER_OF(watch, struct listener, watch);
     errno = 0;
-    if (!tail_read(&listener->tail, watch->fd) && errno != EAGAIN)
+    if (!listener_read(listener) && errno != EAGAIN)
         watch_close(listener->loop, watch);
 }
 
@@ -26,7 +38,7 @@ void listener_close(struct listener *listener)
     };
     if (!listener->loop)
         return;
-    for (int i = 0; i < READS_MAX && tail_read(&listener->tail, listener->watch.fd);)
+    for (int i = 0; i < READS_MAX && listener_read(listener);)
         i++;
     watch_close(listener->loop, &listener->watch);
 }
@@ -68,6 +80,12 @@ void helper_stop(struct helper *helper, int patience_ms)
     watch_close(helper->errors.loop, &helper->exit);
     listener_close(&helper->errors);
     helper->ended = true;
+}
+
+bool helper_broke_its_jail(const struct helper *helper)
+{
+    return helper->ended && WIFSIGNALED(helper->child.status) &&
+           WTERMSIG(helper->child.status) == SIGSYS;
 }
 
 bool helper_explain(const struct helper *helper, const char *what, struct error *error)

@@ -9,6 +9,8 @@ struct listener {
     struct loop *loop;
     struct watch watch;
     struct tail tail;
+    int copy_fd; /* gets the first `copy_room` bytes, and stays the caller's */
+    size_t copy_room;
 };
 
 /* Owns `fd`. */
@@ -35,5 +37,6 @@ static inline bool helper_failed(const struct helper *helper)
     return helper->ended && helper->child.status != 0;
 }
 
+bool helper_broke_its_jail(const struct helper *helper);
 /* Sets "`what`: why it ended". Always false. */
 bool helper_explain(const struct helper *helper, const char *what, struct error *error);

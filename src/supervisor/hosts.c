@@ -15,7 +15,7 @@ enum {
 
 /* Threads share nothing with the loop: they take these from a socket and send them back. */
 struct errand {
-    uint32_t synthetic;
+    struct host *host; /* only for the loop to look at */
     char name[NAME_SIZE];
     struct resolution resolution;
 };
@@ -82,7 +82,7 @@ static void dispatch(struct hosts *hosts)
         if (hosts->busy == hosts->threads && hosts->busy > 0)
             return;
         struct host *host = CONTAINER_OF(hosts->queue.next, struct host, queued);
-        struct errand errand = {.synthetic = host->synthetic};
+        struct errand errand = {.host = host};
         memcpy(errand.name, host->name, NAME_SIZE);
         list_remove(&host->queued);
         if (hosts->threads > 0 && send_with_fd(hosts->answers.fd, &errand, sizeof errand, -1)) {
@@ -101,7 +101,7 @@ static void answer_ready(struct watch *watch, uint32_t events)
     struct errand errand;
     if (recv(watch->fd, &errand, sizeof errand, MSG_DONTWAIT) != sizeof errand)
         return;
-    struct host *host = hosts_by_address(hosts, errand.synthetic);
+    struct host *host = errand.host;
     hosts->busy--;
     host->resolution = errand.resolution;
     host->fresh_until = errand.resolution.failure ? 0 : hosts->loop->now + FRESH_MS;
@@ -119,6 +119,12 @@ void hosts_resolve(struct hosts *hosts, struct host *host, struct waiter *waiter
         list_append(&hosts->queue, &host->queued);
         dispatch(hosts);
     }
+}
+
+void host_init(struct host *host, const char *name)
+{
+    text_format(host->name, sizeof host->name, "%s", name);
+    list_init(&host->waiters);
 }
 
 struct host *hosts_find(const struct hosts *hosts, const char *name)
@@ -139,8 +145,7 @@ struct host *hosts_add(struct hosts *hosts, const char *name)
     struct host *host = hosts->by_index[index] = allocate(1, sizeof *host);
     host->synthetic =
         SYNTHETIC_BASE + index / ADDRESSES_PER_BLOCK * 256 + index % ADDRESSES_PER_BLOCK + 1;
-    text_format(host->name, sizeof host->name, "%s", name);
-    list_init(&host->waiters);
+    host_init(host, name);
     table_add(&hosts->by_name, host->name, host);
     return host;
 }

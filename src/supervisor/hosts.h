@@ -43,6 +43,9 @@ struct hosts {
     struct list queue;
 };
 
+/* For one that is in no table, and so has no address in the guest. */
+void host_init(struct host *host, const char *name);
+
 MUST_CHECK bool hosts_open(struct hosts *hosts, struct loop *loop, struct error *error);
 void hosts_close(struct hosts *hosts);
 struct host *hosts_find(const struct hosts *hosts, const char *name);

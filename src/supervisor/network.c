@@ -5,12 +5,14 @@
 #include <sys/resource.h>
 
 #include "jail/launch.h"
+#include "policy/file.h"
 #include "supervisor/counter_report.h"
 
 enum {
     MESSAGES_PER_TURN = 64,
-    FDS_FOR_OTHER_USES = 128,
+    FDS_FOR_OTHER_USES = 128 + UNSENT_MAX,
     STOP_PATIENCE_MS = 2000,
+    EXIT_PATIENCE_MS = 100,
     /* Above all that an honest gate can have asked for, with flows that it has since closed. */
     OUTBOX_MAX = 4 * (FLOWS_MAX + LOOKUPS_MAX),
 };
@@ -29,7 +31,7 @@ static void send_waiting(struct network *network)
     while (network->outbox.length > 0) {
         struct outgoing next;
         memcpy(&next, buffer_bytes(&network->outbox), sizeof next);
-        int fd = next.has_socket ? dialer_socket(&network->dialer, next.id) : next.own_fd;
+        int fd = next.has_socket ? flows_socket(&network->flows, next.id) : next.own_fd;
         if ((fd >= 0 || !next.has_socket) &&
             !send_with_fd(network->control.fd, next.bytes, next.length, fd) &&
             (errno == EAGAIN || errno == ETOOMANYREFS || errno == ENOBUFS))
@@ -55,9 +57,9 @@ static void enqueue(struct network *network, const struct gate_message *message,
     send_waiting(network);
 }
 
-static void pass_answer(struct dialer *dialer, const struct gate_message *answer, int fd)
+static void pass_answer(struct flows *flows, const struct gate_message *answer, int fd)
 {
-    enqueue(CONTAINER_OF(dialer, struct network, dialer), answer, fd >= 0, -1);
+    enqueue(CONTAINER_OF(flows, struct network, flows), answer, fd >= 0, -1);
 }
 
 static bool take_message(struct network *network, const struct gate_message *message)
@@ -68,15 +70,15 @@ static bool take_message(struct network *network, const struct gate_message *mes
         network->ready = true;
         return true;
     case GATE_LOOKUP:
-        return dialer_look_up(&network->dialer, message);
+        return flows_look_up(&network->flows, message);
     case GATE_DIAL:
-        return dialer_dial(&network->dialer, message);
+        return flows_dial(&network->flows, message);
     case GATE_CLOSE:
-        return dialer_hang_up(&network->dialer, message);
+        return flows_hang_up(&network->flows, message);
     case GATE_COUNTERS:
         return counters_update(&network->counters, &message->counters, network->dialer.log);
     case GATE_SAMPLE:
-        return ++network->samples <= SAMPLES_MAX;
+        return samples_add(&network->samples, &message->sample, network->dialer.log);
     case GATE_LINK_ENDED:
         network->has_link = false;
         return true;
@@ -112,17 +114,107 @@ static uint32_t flows_that_fit(void)
                          FLOWS_MAX);
 }
 
-bool network_start(struct network *network, struct loop *loop, struct gate_config config, int tap,
-                   const struct policy *policy, struct event_log *log, struct error *error)
+static bool is_inspected(struct flows *flows, const struct destination *to)
+{
+    return policy_inspects(flows->dialer->policy, to);
+}
+
+static bool inspect(struct flows *flows, int fd, const struct destination *to)
+{
+    (void)flows;
+    (void)to;
+    close_fd(&fd);
+    return false;
+}
+
+/* Nobody can tell which of an inspected flow's requests were let in by the grant. */
+static bool has_lost_its_rule(const struct dial *dial, const void *ended)
+{
+    return policy_judge(dial->dialer->policy, &dial->to).decision != ALLOWED ||
+           (ended && dial->purpose != DIAL_DIRECT &&
+            policy_judge(ended, &dial->to).decision != DENIED_BY_DEFAULT);
+}
+
+static void policy_changed(struct grants *grants, const struct policy *ended)
+{
+    struct network *network = CONTAINER_OF(grants, struct network, grants);
+    bool setup_ended = ended == &grants->access->setup_policy;
+    dialer_cut(&network->dialer, setup_ended ? NULL : has_lost_its_rule, ended);
+    if (ended && !setup_ended)
+        event_log_write(network->dialer.log, "grant-ended",
+                        json_pack("{so}", "rules", rules_json(ended, false)));
+}
+
+/* The guest's CA was made at the start, and cannot vouch for a name that came later. */
+static bool check_grant(struct network *network, const struct rule *rule, struct error *error)
+{
+    const struct destination to = {.name = rule->kind == RULE_NAME ? rule->name : NULL,
+                                   .protocol = rule->tcp ? IPPROTO_TCP : IPPROTO_UDP,
+                                   .port = rule->ports[0].first};
+    struct verdict verdict =
+        to.name ? policy_judge(&network->grants.current, &to) : (struct verdict){0};
+    if (verdict.decision != ALLOWED && !verdict_can_be_allowed(verdict)) {
+        verdict_explain(verdict, &to, NULL, NULL, error);
+        return fail(error, "that would stay %s", error->text);
+    }
+    bool has_one_port = rule->port_count == 1 && rule->ports[0].last == to.port;
+    return !rule_is_inspected(rule) ||
+           (to.name && has_one_port && is_inspected(&network->flows, &to)) ||
+           fail(error, "methods and paths can be granted only for a name and port that the "
+                       "sandbox has inspected from its start; allow the whole host, or start anew");
+}
+
+bool network_grant(struct network *network, const char *rule, uint64_t duration_ms,
+                   struct error *error)
+{
+    AUTO_POLICY struct policy rules = {0};
+    if (!policy_add(&rules, rule, false, "bulkhead allow", error) ||
+        (rules.count == 1 && !check_grant(network, rules.rules[0], error)))
+        return false;
+    json_t *fields = json_pack("{so so}", "rules", rules_json(&rules, false), "for_ms",
+                               duration_ms ? json_integer((json_int_t)duration_ms) : json_null());
+    if (!grants_add(&network->grants, &rules, duration_ms, error)) {
+        json_decref(fields);
+        return false;
+    }
+    return event_log_write(network->dialer.log, "grant", fields) ||
+           fail(error, "%s", network->dialer.log->failure.text);
+}
+
+void network_seal(struct network *network)
+{
+    if (!network->loop)
+        return;
+    network->dialer.sealed = true;
+    child_freeze(&network->gate.child); /* a tap has no flows to cut */
+    dialer_cut(&network->dialer, NULL, NULL);
+}
+
+void network_unseal(struct network *network)
+{
+    network->dialer.sealed = false;
+    child_thaw(&network->gate.child);
+}
+
+bool network_start(struct network *network, struct loop *loop, struct network_plan plan,
+                   struct event_log *log, struct error *error)
 {
     AUTO_LAUNCH struct launch launch = {0};
-    AUTO_CLOSE int gates_end = -1, errors = -1, unsent_tap = tap;
+    AUTO_CLOSE int gates_end = -1, errors = -1, unsent_tap = plan.tap;
+    struct gate_config config = plan.config;
     network->loop = loop;
     network->control = (struct watch){.fd = -1, .ready = control_ready};
-    network->dialer.answer = pass_answer;
+    network->samples.directory = plan.directory;
+    network->flows.dialer = &network->dialer;
+    network->flows.answer = pass_answer;
+    network->flows.is_inspected = is_inspected;
+    network->flows.inspect = inspect;
+    network->grants.changed = policy_changed;
+    grants_open(&network->grants, loop, plan.access, plan.has_setup);
     uint32_t fitting = flows_that_fit();
     config.max_flows = config.max_flows ? MIN(config.max_flows, fitting) : fitting;
-    if (!dialer_open(&network->dialer, loop, policy, log, error) ||
+    if (!dialer_open(&network->dialer, loop, &network->grants.current, &plan.access->proxy, log,
+                     error) ||
         !launch_own(&launch, "bulkhead-gate", &jail_gate, error) ||
         (errors = helper_prepare(&network->gate, loop, error)) < 0)
         return false;
@@ -148,14 +240,25 @@ void network_set_up_tap(struct network *network, const struct tap_setup *setup)
     enqueue(network, &(struct gate_message){.type = GATE_SET_UP_TAP, .tap = *setup}, false, -1);
 }
 
+void network_await_cause(struct network *network)
+{
+    if (network->control.fd < 0)
+        helper_stop(&network->gate, EXIT_PATIENCE_MS);
+}
+
+bool network_broke_a_jail(const struct network *network)
+{
+    return helper_broke_its_jail(&network->gate);
+}
+
 bool network_check(struct network *network, struct error *error)
 {
     const struct event_log *log = network->dialer.log;
     bool gate_gone = network->gate.ended || network->control.fd < 0;
     if (!gate_gone && !network->violated && !log->failed)
         return true;
-    dialer_abort_all(&network->dialer);
-    helper_stop(&network->gate, gate_gone ? 100 : 0);
+    flows_abort_all(&network->flows);
+    helper_stop(&network->gate, 0);
     if (network->violated)
         return fail(error, "the gate sent an invalid message, so it was stopped");
     if (gate_gone)
@@ -167,7 +270,7 @@ void network_stop(struct network *network)
 {
     if (!network->loop)
         return;
-    uint64_t deadline = monotonic_ms() + STOP_PATIENCE_MS;
+    uint64_t deadline = monotonic_ms() + (network->dialer.sealed ? 0 : STOP_PATIENCE_MS);
     shutdown(network->control.fd, SHUT_WR);
     while (network->control.fd >= 0 && !network->violated && monotonic_ms() < deadline) {
         poll(&(struct pollfd){.fd = network->control.fd, .events = POLLIN}, 1, 100);
@@ -175,7 +278,7 @@ void network_stop(struct network *network)
     }
     helper_stop(&network->gate, 0);
     watch_close(network->loop, &network->control);
-    dialer_abort_all(&network->dialer);
+    flows_abort_all(&network->flows);
 }
 
 void network_free(struct network *network)
@@ -185,4 +288,5 @@ void network_free(struct network *network)
         send_waiting(network); /* which now only closes what never went */
     buffer_free(&network->outbox);
     dialer_close(&network->dialer);
+    grants_close(&network->grants);
 }

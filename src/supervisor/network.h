@@ -1,30 +1,50 @@
 /* The supervisor's half of a sandbox's network: it starts the gate, and answers what it asks. */
 #pragma once
 
-#include "supervisor/dialer.h"
+#include "supervisor/flows.h"
+#include "supervisor/grants.h"
 #include "supervisor/helper.h"
+#include "supervisor/samples.h"
 
 struct network {
     struct loop *loop;
     struct helper gate;
     struct watch control;
     struct buffer outbox; /* of struct outgoing */
+    struct grants grants;
     struct dialer dialer;
+    struct flows flows;
+    struct samples samples;
     struct counters counters;
-    uint64_t messages_heard, samples;
+    uint64_t messages_heard;
     bool ready; /* the gate has taken all the settings that it was given */
     bool has_link;
     bool violated; /* the gate broke the protocol */
 };
 
-/* `network` must be zeroed. A `max_flows` of 0 means as many as there can be. Owns `tap`,
- * which is -1 for the sockets uplink. */
-MUST_CHECK bool network_start(struct network *network, struct loop *loop, struct gate_config config,
-                              int tap, const struct policy *policy, struct event_log *log,
+struct network_plan {
+    struct gate_config config; /* a `max_flows` of 0 means as many as there can be */
+    int tap;                   /* -1 for the sockets uplink; it becomes the network's */
+    struct access *access;
+    bool has_setup;
+    int directory; /* for evidence */
+};
+
+/* `network` must be zeroed. */
+MUST_CHECK bool network_start(struct network *network, struct loop *loop, struct network_plan plan,
+                              struct event_log *log, struct error *error);
+/* Allows a rule or a preset; for good, with a duration of 0. */
+MUST_CHECK bool network_grant(struct network *network, const char *rule, uint64_t duration_ms,
                               struct error *error);
+/* When it returns nothing more leaves, until network_unseal(). */
+void network_seal(struct network *network);
+void network_unseal(struct network *network);
 /* Hands the gate a connection to a VMM, which it must not have already. Owns `fd`. */
 void network_attach(struct network *network, int fd);
 void network_set_up_tap(struct network *network, const struct tap_setup *setup);
+/* A gate that has closed its socket is about to end: waits to learn how. */
+void network_await_cause(struct network *network);
+bool network_broke_a_jail(const struct network *network);
 /* Call it after every turn of the loop. When it returns false, all traffic has been stopped. */
 MUST_CHECK bool network_check(struct network *network, struct error *error);
 /* Lets the gate close its flows and give its last counts, then ends it. */

@@ -10,13 +10,14 @@ enum outcome_kind {
     OUTCOME_TIMEOUT,
     OUTCOME_OUT_OF_MEMORY,
     OUTCOME_SETUP_FAILED,
+    OUTCOME_QUARANTINED,
     OUTCOME_ERROR,
 };
 
 struct outcome {
     enum outcome_kind kind;
     int code;           /* the command's exit code, or its signal */
-    struct error error; /* for OUTCOME_ERROR and OUTCOME_SETUP_FAILED */
+    struct error error; /* from OUTCOME_SETUP_FAILED on */
     bool disk_full;
     /* On the monotonic clock; 0 for what never happened. */
     uint64_t began, booted, started, exited, ended;

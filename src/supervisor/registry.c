@@ -5,10 +5,12 @@
 #include <sys/file.h>
 #include <sys/socket.h>
 #include <sys/stat.h>
+#include <sys/syscall.h>
 #include <sys/un.h>
 #include <unistd.h>
 
 #include "base/home.h"
+#include "supervisor/quarantine.h"
 
 #define RECORD_FILE "record.json"
 
@@ -17,10 +19,22 @@ enum {
     ID_PREFIX_MIN = 4
 };
 
+static const struct {
+    const char *name;
+    int type;
+} sockets[] = {
+    [SOCKET_JOBS] = {"control", SOCK_STREAM}, [SOCKET_ORDERS] = {"orders", SOCK_SEQPACKET}};
+
 const char *registry_field(const json_t *record, const char *key)
 {
     const char *text = json_string_value(json_object_get(record, key));
     return text ? text : "";
+}
+
+const char *registry_name(const json_t *record)
+{
+    const char *name = registry_field(record, "name");
+    return *name ? name : registry_field(record, "id");
 }
 
 bool registry_is_running(int directory)
@@ -52,14 +66,18 @@ static json_t *load_or_sweep(int registry, const char *id)
      */
     if (fd >= 0 && json_integer_value(json_object_get(record, "schema")) != RECORD_FORMAT)
         return json_pack("{so ss}", "id", json_text(id), "state", "unreadable");
-    if (!running && !json_is_true(json_object_get(record, "kept")))
+    json_t *note = record ? quarantine_note(directory) : NULL;
+    if (!running && !json_is_true(json_object_get(record, "kept")) &&
+        !(record && quarantine_preserves(directory))) {
         remove_tree(registry, id);
-    else if (record)
-        json_object_set_new(record, "state",
-                            json_string(running                             ? "running"
-                                        : json_object_get(record, "result") ? "exited"
-                                                                            : "crashed"));
-    return json_object_get(record, "state") ? json_incref(record) : NULL;
+        return NULL;
+    }
+    const char *state = running                             ? "running"
+                        : json_object_get(record, "result") ? "exited"
+                                                            : "crashed";
+    json_object_set_new(record, "state", json_string(note ? "quarantined" : state));
+    json_object_set_new(record, "quarantine", note);
+    return json_incref(record);
 }
 
 static json_t *load_all(int registry)
@@ -110,6 +128,7 @@ bool registry_create(struct sandbox_entry *entry, json_t *record, struct error *
         return false;
     entry->directory = open_directory(AT_FDCWD, entry->path);
     flock(entry->directory, LOCK_EX);
+    quarantine_prepare(entry->directory);
     return save(entry, error);
 }
 
@@ -128,9 +147,11 @@ void registry_finish(struct sandbox_entry *entry, json_t *result)
     json_object_set_new(entry->record, "result", result);
     if (entry->directory < 0)
         return;
-    unlinkat(entry->directory, "control", 0);
-    if (!(json_is_true(json_object_get(entry->record, "kept")) ? save(entry, &error)
-                                                               : registry_remove(entry, &error)))
+    for (size_t i = 0; i < COUNT_OF(sockets); i++)
+        unlinkat(entry->directory, sockets[i].name, 0);
+    bool is_kept = json_is_true(json_object_get(entry->record, "kept")) ||
+                   quarantine_preserves(entry->directory);
+    if (!(is_kept ? save(entry, &error) : registry_remove(entry, &error)))
         say("%s", error.text);
 }
 
@@ -167,37 +188,47 @@ void registry_close(struct sandbox_entry *entry)
 }
 
 /* Through the descriptor, since the real path may be too long for a socket's. */
-static struct sockaddr_un control_address(const struct sandbox_entry *entry)
+static struct sockaddr_un address_of(const struct sandbox_entry *entry, enum registry_socket which)
 {
     struct sockaddr_un address = {.sun_family = AF_UNIX};
-    text_format(address.sun_path, sizeof address.sun_path, "/proc/self/fd/%d/control",
-                entry->directory);
+    text_format(address.sun_path, sizeof address.sun_path, "/proc/self/fd/%d/%s", entry->directory,
+                sockets[which].name);
     return address;
 }
 
-int registry_listen(const struct sandbox_entry *entry)
+int registry_listen(const struct sandbox_entry *entry, enum registry_socket which)
 {
-    const struct sockaddr_un address = control_address(entry);
-    AUTO_CLOSE int fd = socket(AF_UNIX, SOCK_STREAM | SOCK_NONBLOCK | SOCK_CLOEXEC, 0);
+    const struct sockaddr_un address = address_of(entry, which);
+    AUTO_CLOSE int fd = socket(AF_UNIX, sockets[which].type | SOCK_NONBLOCK | SOCK_CLOEXEC, 0);
     return bind(fd, (const struct sockaddr *)&address, sizeof address) == 0 &&
                    listen(fd, SOMAXCONN) == 0
                ? take_fd(&fd)
                : -1;
 }
 
-int registry_connect(const struct sandbox_entry *entry)
+int registry_connect(const struct sandbox_entry *entry, enum registry_socket which)
 {
     enum {
         PATIENCE_STEPS = 200,
         STEP_US = 10 * 1000
     };
-    const struct sockaddr_un address = control_address(entry);
+    const struct sockaddr_un address = address_of(entry, which);
     /* The socket comes a moment after the record. */
     for (int step = 0; step < PATIENCE_STEPS && registry_is_running(entry->directory); step++) {
-        AUTO_CLOSE int fd = socket(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC, 0);
+        AUTO_CLOSE int fd = socket(AF_UNIX, sockets[which].type | SOCK_NONBLOCK | SOCK_CLOEXEC, 0);
         if (connect(fd, (const struct sockaddr *)&address, sizeof address) == 0)
             return take_fd(&fd);
         usleep(STEP_US);
     }
     return -1;
+}
+
+int registry_open_supervisor(const struct sandbox_entry *entry)
+{
+    struct ucred peer = {0};
+    AUTO_CLOSE int socket = registry_connect(entry, SOCKET_ORDERS);
+    getsockopt(socket, SOL_SOCKET, SO_PEERCRED, &peer, &(socklen_t){sizeof peer});
+    AUTO_CLOSE int process = (int)syscall(SYS_pidfd_open, peer.pid, 0);
+    /* While it holds its lock, its process ID cannot have gone to another. */
+    return registry_is_running(entry->directory) ? take_fd(&process) : -1;
 }

@@ -18,7 +18,8 @@ void registry_finish(struct sandbox_entry *entry, json_t *result);
 
 /* By name, by ID, or by the start of an ID. */
 MUST_CHECK bool registry_find(struct sandbox_entry *entry, const char *name, struct error *error);
-/* Each record with a `state`: running, exited or crashed. Oldest first. NULL on failure. */
+/* Each record with a `state`: running, exited, crashed or quarantined. Oldest first. NULL on
+ * failure. */
 json_t *registry_list(struct error *error);
 bool registry_is_running(int directory);
 MUST_CHECK bool registry_remove(struct sandbox_entry *entry, struct error *error);
@@ -27,6 +28,16 @@ void registry_close(struct sandbox_entry *entry);
 
 /* A text field of the record, or "". */
 const char *registry_field(const json_t *record, const char *key);
-/* The socket through which a running sandbox takes further jobs. They set errno. */
-int registry_listen(const struct sandbox_entry *entry);
-int registry_connect(const struct sandbox_entry *entry);
+/* Its name, or else its ID. */
+const char *registry_name(const json_t *record);
+
+enum registry_socket {
+    SOCKET_JOBS,   /* for `exec` and `cp` */
+    SOCKET_ORDERS, /* for the supervisor itself */
+};
+
+/* Neither gives a socket that blocks. They set errno. */
+int registry_listen(const struct sandbox_entry *entry, enum registry_socket which);
+int registry_connect(const struct sandbox_entry *entry, enum registry_socket which);
+/* A pidfd, even if the supervisor is stopped; -1 if it has ended or is out of our sight. */
+int registry_open_supervisor(const struct sandbox_entry *entry);

@@ -3,14 +3,11 @@
 #include <fcntl.h>
 #include <unistd.h>
 
-#include "base/units.h"
 #include "image/store.h"
 #include "supervisor/counter_report.h"
-#include "supervisor/network.h"
 #include "supervisor/output_log.h"
-#include "supervisor/registry.h"
 #include "supervisor/scratch.h"
-#include "supervisor/start_event.h"
+#include "supervisor/station.h"
 
 #define DEFAULT_PATH "PATH=/usr/local/sbin:/usr/local/bin:/usr/sbin:/usr/bin:/sbin:/bin"
 
@@ -24,22 +21,19 @@ struct sandbox {
     struct sandbox_plan *plan;
     struct session session;
     struct image image;
-    struct event_log log;
-    struct sandbox_entry entry;
+    struct station station;
     struct entrances entrances;
-    struct network network;
     struct vmm vmm;
     struct helper saver; /* of the setup's result */
     int root_fd;         /* our end of its pipe, until the guest is there */
+    int console_log;
     struct timer patience;
-    bool under_setup_policy;
 };
 
 void sandbox_plan_free(struct sandbox_plan *plan)
 {
     session_plan_free(&plan->session);
-    policy_free(&plan->policy);
-    policy_free(&plan->setup_policy);
+    access_free(&plan->access);
     json_decref(plan->labels);
 }
 
@@ -59,68 +53,69 @@ static const char *accelerator_name(const struct machine *machine)
     return machine->accelerator == ACCEL_KVM ? "kvm" : "tcg";
 }
 
-static json_t *text_or_null(const char *text)
+static json_t *variable_names(const struct strings *env)
 {
-    return text && *text ? json_text(text) : json_null();
+    json_t *names = json_array();
+    for (size_t i = 0; i < env->count; i++) {
+        AUTO_FREE char *name = copy_string(env->items[i]);
+        name[strcspn(name, "=")] = '\0';
+        json_array_append_new(names, json_text(name));
+    }
+    return names;
 }
 
-/* Not the arguments or the environment, which may hold what a log should not. */
+/* Not the arguments or the variables' values, which may hold what a log should not. */
 static json_t *describe(const struct sandbox *sandbox)
 {
     const struct sandbox_plan *plan = sandbox->plan;
     const struct job *job = &plan->session.job;
-    return json_pack(
-        "{so so so so so so ss so so}", "name", text_or_null(plan->name), "labels",
-        plan->labels ? json_incref(plan->labels) : json_object(), "program",
-        text_or_null(job->argv.count ? job->argv.items[0] : NULL), "image",
-        json_text(plan->image_name), "image_digest", text_or_null(sandbox->image.digest), "kernel",
-        json_text(plan->machine.kernel.version), "accel", accelerator_name(&plan->machine),
-        "workspace", text_or_null(job->has_files ? plan->session.workspace.path : NULL), "ports",
-        published_ports_json(&plan->ports));
+    return json_pack("{ss so so so so so so ss so so so}", "kind", "sandbox", "name",
+                     json_text_or_null(plan->name), "labels",
+                     plan->labels ? json_incref(plan->labels) : json_object(), "program",
+                     json_text_or_null(job->argv.count ? job->argv.items[0] : NULL), "image",
+                     json_text(plan->image_name), "image_digest",
+                     json_text_or_null(sandbox->image.digest), "kernel",
+                     json_text(plan->machine.kernel.version), "accel",
+                     accelerator_name(&plan->machine), "workspace",
+                     json_text_or_null(job->has_files ? plan->session.workspace.path : NULL),
+                     "ports", published_ports_json(&plan->ports), "env", variable_names(&job->env));
 }
 
 static bool enrol(struct sandbox *sandbox, struct error *error)
 {
     struct sandbox_plan *plan = sandbox->plan;
-    struct workspace *workspace = &plan->session.workspace;
+    struct station *station = &sandbox->station;
+    const struct sandbox_entry *entry = &station->entry;
     char kernel[PATH_MAX];
     bool is_kept = plan->name || plan->detach_fd;
-    json_t *first_event = describe(sandbox), *setup_rules = json_array();
-    for (size_t i = 0; i < plan->setup_policy.count; i++)
-        json_array_append_new(setup_rules, json_text(plan->setup_policy.rules[i].text));
-    json_object_set_new(first_event, "setup_allow", setup_rules);
-    if (!start_event_write(&sandbox->log, &plan->policy, first_event, error))
-        return false;
-    json_t *record = describe(sandbox);
-    json_object_update_new(
-        record, json_pack("{ss ss sb sI so}", "id", sandbox->log.id, "created", format_now().text,
-                          "kept", is_kept, "disk", (json_int_t)plan->machine.disk, "kernel_path",
-                          text_or_null(plan->kernel_choice ? realpath(plan->kernel_choice, kernel)
-                                                           : NULL)));
-    return registry_create(&sandbox->entry, record, error) &&
-           entrances_open(&sandbox->entrances, &sandbox->session.guest, &sandbox->log,
-                          registry_listen(&sandbox->entry), &plan->ports, error) &&
-           (!is_kept || output_log_start(sandbox->entry.directory, error)) &&
+    json_t *record = json_pack(
+        "{sb sI so}", "kept", is_kept, "disk", (json_int_t)plan->machine.disk, "kernel_path",
+        json_text_or_null(plan->kernel_choice ? realpath(plan->kernel_choice, kernel) : NULL));
+    return station_open(station, describe(sandbox), record, error) &&
+           entrances_open(&sandbox->entrances, &sandbox->session.guest, &station->log,
+                          registry_listen(entry, SOCKET_JOBS), &plan->ports, error) &&
+           (!is_kept || output_log_start(entry->directory, error)) &&
            (!plan->name ||
-            path_join(workspace->manifest_path, sandbox->entry.path, "manifest", error));
+            path_join(plan->session.workspace.manifest_path, entry->path, "manifest", error));
 }
 
+/* It has a name even if the sandbox has none, so that a quarantine can keep it. */
 static int open_disk(struct sandbox *sandbox, struct error *error)
 {
     const struct sandbox_plan *plan = sandbox->plan;
-    char kept[PATH_MAX];
+    char path[PATH_MAX];
     if (plan->reopen_disk)
         return fcntl(plan->reopen_disk, F_DUPFD_CLOEXEC, 0);
-    if (!path_join(kept, sandbox->entry.path, "disk", error))
-        return -1;
-    return scratch_create(plan->machine.disk, plan->name ? kept : NULL, error);
+    return path_join(path, sandbox->station.entry.path, "disk", error)
+               ? scratch_create(path, plan->machine.disk, plan->name != NULL, error)
+               : -1;
 }
 
 /* Returns our end of the channel, or -1. */
 static int start_machine(struct sandbox *sandbox, struct error *error)
 {
     struct sandbox_plan *plan = sandbox->plan;
-    struct loop *loop = &sandbox->session.loop;
+    struct station *station = &sandbox->station;
     const struct gate_config config = {.link = LINK_VHOST_USER, .mtu = plan->machine.mtu};
     AUTO_CLOSE int disk = open_disk(sandbox, error);
     AUTO_CLOSE int channel = -1, vmms_channel = -1, link = -1, vmms_link = -1;
@@ -131,16 +126,32 @@ static int start_machine(struct sandbox *sandbox, struct error *error)
         error_set_errno(error, "cannot make a socket pair");
         return -1;
     }
-    sandbox->under_setup_policy = plan->session.job.setup.count > 0;
-    policy_extend(&plan->setup_policy, &plan->policy);
-    if (!vmm_start(&sandbox->vmm, loop, &plan->machine,
-                   (struct vmm_fds){sandbox->image.fd, disk, vmms_channel, vmms_link}, error) ||
-        !network_start(&sandbox->network, loop, config, -1,
-                       sandbox->under_setup_policy ? &plan->setup_policy : &plan->policy,
-                       &sandbox->log, error))
+    sandbox->console_log =
+        openat(station->entry.directory, "console.log", O_WRONLY | O_CREAT | O_CLOEXEC, 0600);
+    const struct vmm_fds fds = {sandbox->image.fd, disk, vmms_channel, vmms_link,
+                                sandbox->console_log};
+    if (!vmm_start(&sandbox->vmm, station->loop, &plan->machine, fds, error) ||
+        !station_start_network(station, config, -1, plan->session.job.setup.count > 0, error))
         return -1;
-    network_attach(&sandbox->network, take_fd(&link));
+    network_attach(&station->network, take_fd(&link));
     return take_fd(&channel);
+}
+
+static void hold(struct station *station, bool held)
+{
+    struct sandbox *sandbox = CONTAINER_OF(station, struct sandbox, station);
+    (held ? child_freeze : child_thaw)(&sandbox->vmm.qemu.child);
+    session_hold(&sandbox->session, held);
+    timer_stop(&sandbox->patience);
+    if (held)
+        entrances_cut(&sandbox->entrances);
+    else
+        timer_start(station->loop, &sandbox->patience, BOOT_PATIENCE_MS);
+}
+
+static int open_memory(struct station *station, struct error *error)
+{
+    return vmm_open_memory(&CONTAINER_OF(station, struct sandbox, station)->vmm, O_RDONLY, error);
 }
 
 static int save_image(const void *context)
@@ -187,10 +198,12 @@ static bool start(struct sandbox *sandbox, struct error *error)
         !accelerator_choose(&plan->machine.accelerator, error) ||
         !session_begin(&sandbox->session, error))
         return false;
-    complete_job(sandbox);
     timer_start(&sandbox->session.loop, &sandbox->patience, BOOT_PATIENCE_MS);
     AUTO_CLOSE int channel = -1;
-    return enrol(sandbox, error) && (channel = start_machine(sandbox, error)) >= 0 &&
+    if (!enrol(sandbox, error))
+        return false;
+    complete_job(sandbox);
+    return (channel = start_machine(sandbox, error)) >= 0 &&
            (!plan->saved_image || start_saver(sandbox, error)) &&
            session_connect(&sandbox->session, take_fd(&channel), error);
 }
@@ -204,12 +217,11 @@ static bool follow_setup(struct sandbox *sandbox, struct error *error)
         channel_attach(&guest->channel, STREAM_ROOT, STREAM_RECEIVES, take_fd(&sandbox->root_fd));
     if (guest->setup < SETUP_SUCCEEDED)
         return true;
-    if (sandbox->under_setup_policy) {
-        dialer_change_policy(&sandbox->network.dialer, &sandbox->plan->policy);
-        event_log_write(&sandbox->log, "setup-ended",
+    if (sandbox->station.network.grants.in_setup) {
+        grants_end_setup(&sandbox->station.network.grants);
+        event_log_write(&sandbox->station.log, "setup-ended",
                         json_pack("{sb}", "succeeded", guest->setup == SETUP_SUCCEEDED));
     }
-    sandbox->under_setup_policy = false;
     if (helper_failed(&sandbox->saver))
         return helper_explain(&sandbox->saver, "cannot save the image", error);
     if (guest->setup == SETUP_SUCCEEDED && (!sandbox->plan->saved_image || sandbox->saver.ended))
@@ -224,25 +236,47 @@ static void detach(struct sandbox *sandbox)
     setsid();
     dup2(null, STDOUT_FILENO);
     dup2(null, STDERR_FILENO);
-    if (!write_all(parent, sandbox->log.id, strlen(sandbox->log.id)))
+    if (!write_all(parent, sandbox->station.log.id, strlen(sandbox->station.log.id)))
         notify("whoever started this sandbox has gone");
+}
+
+/* Each of these ends the sandbox, so none can be seen twice. */
+static const char *sign_of_attack(struct sandbox *sandbox)
+{
+    /* QEMU closes its descriptors a moment before it can be reaped. */
+    if (sandbox->session.guest.channel.closed && !sandbox->session.guest.channel.violated)
+        helper_stop(&sandbox->vmm.qemu, EXIT_PATIENCE_MS);
+    if (helper_broke_its_jail(&sandbox->vmm.qemu) ||
+        helper_broke_its_jail(&sandbox->session.unpacker))
+        return "a jailed process made a forbidden system call";
+    return sandbox->session.guest.channel.violated ? "the guest sent an invalid control message"
+                                                   : NULL;
+}
+
+static bool follow(struct sandbox *sandbox, struct error *error)
+{
+    struct session *session = &sandbox->session;
+    if (!session_follow(session, error) || !follow_setup(sandbox, error))
+        return false;
+    if (session->guest.stage > GUEST_BOOTING)
+        timer_stop(&sandbox->patience);
+    if (sandbox->plan->detach_fd && session->outcome->started && !session->guest.exec_status)
+        detach(sandbox);
+    entrances_update(&sandbox->entrances);
+    return true;
 }
 
 static bool supervise(struct sandbox *sandbox, struct error *error)
 {
-    struct session *session = &sandbox->session;
-    while (session_is_open(session)) {
-        if (!session_turn(session, error) || !follow_setup(sandbox, error))
+    struct station *station = &sandbox->station;
+    for (const char *sign = NULL; session_is_open(&sandbox->session);) {
+        loop_turn(station->loop, false);
+        if (!sign && (sign = sign_of_attack(sandbox)))
+            station_suspect(station, sign);
+        if ((!station->quarantined && !follow(sandbox, error)) || !station_check(station, error))
             return false;
-        if (session->guest.stage > GUEST_BOOTING)
-            timer_stop(&sandbox->patience);
-        if (sandbox->plan->detach_fd && session->outcome->started && !session->guest.exec_status)
-            detach(sandbox);
-        entrances_update(&sandbox->entrances);
-        /* QEMU closes its descriptors a moment before it can be reaped. */
-        if (session->guest.channel.closed)
-            helper_stop(&sandbox->vmm.qemu, EXIT_PATIENCE_MS);
-        if (!network_check(&sandbox->network, error) || !vmm_check(&sandbox->vmm, error))
+        /* Without its VM, a quarantine has nothing to hold but files. */
+        if ((!station->quarantined || sandbox->vmm.qemu.ended) && !vmm_check(&sandbox->vmm, error))
             return false;
     }
     return true;
@@ -254,7 +288,7 @@ static void halt(struct sandbox *sandbox)
     struct guest *guest = &sandbox->session.guest;
     struct error ignored;
     if (!sandbox->plan->name || guest->stage == GUEST_BOOTING || guest->stage == GUEST_FINISHED ||
-        guest->failed)
+        guest->failed || sandbox->station.quarantined)
         return;
     guest_send(guest, (struct guest_message){.type = GUEST_HALT});
     timer_start(&sandbox->session.loop, &sandbox->patience, HALT_PATIENCE_MS);
@@ -266,22 +300,21 @@ static void halt(struct sandbox *sandbox)
 static void report(struct sandbox *sandbox)
 {
     struct outcome *outcome = sandbox->session.outcome;
-    const struct denials *denials = &sandbox->network.dialer.denials;
-    if (sandbox->log.fd < 0)
+    const struct denials *denials = &sandbox->station.network.dialer.denials;
+    if (sandbox->station.log.fd < 0)
         return;
     outcome->details =
-        json_pack("{ss ss so sI so}", "sandbox", sandbox->log.id, "accel",
+        json_pack("{ss ss so sI so}", "sandbox", sandbox->station.log.id, "accel",
                   accelerator_name(&sandbox->plan->machine), "denials", denials_report(denials),
                   "denials_unlisted", (json_int_t)denials->unlisted, "network",
-                  counters_json(&sandbox->network.counters, false));
-    event_log_write(&sandbox->log, "end", outcome_json(outcome));
+                  counters_json(&sandbox->station.network.counters, false));
     if (sandbox->plan->detach_fd && outcome->started)
         say("%s could not be executed in the sandbox; run it without -d to see why",
             sandbox->plan->session.job.argv.items[0]);
     /* One that never got as far as its command holds no work, and should not hold its name. */
     if (!outcome->started || sandbox->session.guest.exec_status)
-        json_object_set_new(sandbox->entry.record, "kept", json_false());
-    registry_finish(&sandbox->entry, outcome_json(outcome));
+        json_object_set_new(sandbox->station.entry.record, "kept", json_false());
+    station_finish(&sandbox->station, outcome_json(outcome));
 }
 
 void sandbox_run(struct sandbox_plan *plan, struct outcome *outcome)
@@ -290,7 +323,10 @@ void sandbox_run(struct sandbox_plan *plan, struct outcome *outcome)
     struct session *session = &sandbox->session;
     struct error error;
     sandbox->plan = plan;
-    sandbox->log.fd = sandbox->root_fd = sandbox->image.fd = sandbox->entry.directory = -1;
+    sandbox->root_fd = sandbox->image.fd = sandbox->console_log = -1;
+    sandbox->station.hold = hold;
+    sandbox->station.open_memory = open_memory;
+    station_init(&sandbox->station, &session->loop, &plan->access);
     sandbox->patience.fire = patience_ended;
     session_init(session, &plan->session, outcome);
     if (!start(sandbox, &error) || !supervise(sandbox, &error)) {
@@ -299,17 +335,16 @@ void sandbox_run(struct sandbox_plan *plan, struct outcome *outcome)
         session_fail(session, &error);
     }
     entrances_close(&sandbox->entrances);
-    network_stop(&sandbox->network);
+    network_stop(&sandbox->station.network);
     helper_stop(&sandbox->saver, 0);
     halt(sandbox);
     vmm_stop(&sandbox->vmm);
     session_stop(session);
     session_deliver(session);
     report(sandbox);
-    network_free(&sandbox->network);
+    station_close(&sandbox->station);
     session_close(session);
-    event_log_close(&sandbox->log);
-    registry_close(&sandbox->entry);
+    close_fd(&sandbox->console_log);
     image_close(&sandbox->image);
     close_fd(&sandbox->root_fd);
 }

@@ -1,7 +1,7 @@
 /* One sandbox, from nothing to nothing, or to a disk that is kept. */
 #pragma once
 
-#include "policy/policy.h"
+#include "supervisor/access.h"
 #include "supervisor/entrances.h"
 #include "supervisor/session.h"
 #include "supervisor/vmm.h"
@@ -11,8 +11,8 @@ struct sandbox_plan {
     struct machine machine;
     const char *image_name;
     const char *kernel_choice;
-    struct policy policy, setup_policy; /* the second comes on top of the first, for a while */
-    const char *saved_image;            /* the name under which to keep the setup's result */
+    struct access access;
+    const char *saved_image; /* the name under which to keep the setup's result */
     const char *name;
     json_t *labels;
     struct published_ports ports;

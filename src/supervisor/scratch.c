@@ -8,28 +8,14 @@
 
 const struct tool tool_mke2fs = {"mke2fs", "e2fsprogs"};
 
-static int open_nameless(const char *directory)
+int scratch_create(const char *path, uint64_t size, bool is_kept, struct error *error)
 {
-    char path[PATH_MAX];
-    int fd = open(directory, O_TMPFILE | O_RDWR | O_CLOEXEC, 0600);
-    if (fd < 0 && text_format(path, sizeof path, "%s/XXXXXX", directory) &&
-        (fd = mkostemp(path, O_CLOEXEC)) >= 0)
-        unlink(path);
-    return fd;
-}
-
-int scratch_create(uint64_t size, const char *kept_path, struct error *error)
-{
-    char directory[PATH_MAX], program[PATH_MAX];
-    if (!tool_find(&tool_mke2fs, program, error) ||
-        !home_directory(HOME_CACHE, "scratch", directory, error))
+    char program[PATH_MAX];
+    if (!tool_find(&tool_mke2fs, program, error))
         return -1;
-    AUTO_CLOSE int fd = kept_path ? open(kept_path, O_RDWR | O_CREAT | O_EXCL | O_CLOEXEC, 0600)
-                                  : open_nameless(directory);
-    if (kept_path)
-        text_format(directory, sizeof directory, "%s", kept_path);
+    AUTO_CLOSE int fd = open(path, O_RDWR | O_CREAT | O_EXCL | O_CLOEXEC, 0600);
     if (fd < 0 || ftruncate(fd, (off_t)size) < 0) {
-        error_set_errno(error, "cannot make a disk of %s in %s", format_size(size).text, directory);
+        error_set_errno(error, "cannot make a disk of %s as %s", format_size(size).text, path);
         return -1;
     }
     /* Only a disk that outlives its guest needs a journal. The features are
@@ -45,14 +31,14 @@ int scratch_create(uint64_t size, const char *kept_path, struct error *error)
         "-i8192",
         "-m0",
         features,
-        kept_path ? "-Ohas_journal" : "-O^has_journal",
+        is_kept ? "-Ohas_journal" : "-O^has_journal",
         "-Elazy_itable_init=1,lazy_journal_init=1,nodiscard,num_backup_sb=0,root_owner=0:0",
         "/proc/self/fd/3",
         NULL};
     const struct spawn spawn = {.argv = argv, .fds = (int[]){-1, -1, -1, fd}, .fd_count = 4};
     if (child_run(&spawn, NULL, error))
         return take_fd(&fd);
-    error_set(error, "cannot make the sandbox's disk in %s, which may be full: %s", directory,
+    error_set(error, "cannot make the sandbox's disk as %s, where there may be no room: %s", path,
               error->text);
     return -1;
 }

@@ -5,6 +5,5 @@
 
 extern const struct tool tool_mke2fs;
 
-/* A sparse file with an empty ext4 on it, or -1. The host never mounts it. Without a `kept_path` it
- * has no name, so that even a crash leaves nothing. */
-int scratch_create(uint64_t size, const char *kept_path, struct error *error);
+/* A sparse file with an empty ext4 on it, or -1. The host never mounts it. */
+int scratch_create(const char *path, uint64_t size, bool is_kept, struct error *error);

@@ -45,7 +45,7 @@ static void vmm_arrived(struct watch *watch, uint32_t events)
     (void)events;
     int fd = accept4(watch->fd, NULL, NULL, SOCK_CLOEXEC);
     if (fd >= 0)
-        network_attach(&CONTAINER_OF(watch, struct server, listener)->service.network, fd);
+        network_attach(&CONTAINER_OF(watch, struct server, listener)->service.station.network, fd);
 }
 
 static void signal_arrived(struct watch *watch, uint32_t events)
@@ -59,9 +59,9 @@ static bool serve(struct server *server, const char *socket_path, struct error *
 {
     struct service *service = &server->service;
     for (bool announced = false; !server->stopping;) {
-        bool is_free = service->network.ready && !service->network.has_link;
+        bool is_free = service->station.network.ready && !service->station.network.has_link;
         if (is_free && !announced)
-            notify("gate %s is listening on %s", service->log.id, socket_path);
+            notify("gate %s is listening on %s", service->station.log.id, socket_path);
         announced |= is_free;
         watch_set(&service->loop, &server->listener, is_free ? EPOLLIN : 0);
         if (!service_turn(service, error))
@@ -70,7 +70,7 @@ static bool serve(struct server *server, const char *socket_path, struct error *
     return true;
 }
 
-bool serve_run(const struct service_plan *plan, const char *socket_path, struct error *error)
+bool serve_run(struct service_plan *plan, const char *socket_path, struct error *error)
 {
     AUTO_FREE struct server *server = allocate(1, sizeof *server);
     AUTO_CLOSE int signals = signals_open(false, error), listener = -1;

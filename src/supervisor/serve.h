@@ -4,5 +4,4 @@
 #include "supervisor/service.h"
 
 /* Serves one VMM at a time, until a signal. */
-MUST_CHECK bool serve_run(const struct service_plan *plan, const char *socket_path,
-                          struct error *error);
+MUST_CHECK bool serve_run(struct service_plan *plan, const char *socket_path, struct error *error);

@@ -2,7 +2,6 @@
 
 #include "supervisor/counter_files.h"
 #include "supervisor/counter_report.h"
-#include "supervisor/start_event.h"
 #include "supervisor/stdio_relays.h"
 #include "supervisor/tap_device.h"
 
@@ -13,11 +12,12 @@ enum {
 
 static bool publish(struct service *service, struct error *error)
 {
-    const struct service_plan *plan = service->plan;
-    service->published_version = service->network.messages_heard;
-    return (!plan->json_path || counters_write_json(plan->json_path, &service->network, error)) &&
+    struct service_plan *plan = service->plan;
+    service->published_version = service->station.network.messages_heard;
+    return (!plan->json_path ||
+            counters_write_json(plan->json_path, &service->station.network, error)) &&
            (!plan->prometheus_path ||
-            counters_write_prometheus(plan->prometheus_path, &service->network, error));
+            counters_write_prometheus(plan->prometheus_path, &service->station.network, error));
 }
 
 /* Monitoring that cannot be written is no reason to cut a VM off. */
@@ -31,52 +31,50 @@ static void publish_or_say(struct timer *timer)
     has_failed = !published;
 }
 
-bool service_start(struct service *service, const struct service_plan *plan, json_t *fields,
+bool service_start(struct service *service, struct service_plan *plan, json_t *fields,
                    struct error *error)
 {
     AUTO_JSON json_t *description = fields;
     AUTO_CLOSE int tap = -1;
     service->plan = plan;
-    service->log.fd = -1;
+    station_init(&service->station, &service->loop, &plan->access);
     service->publishing.fire = publish_or_say;
     if (!loop_open(&service->loop))
         return fail_errno(error, "cannot make an event loop");
     if (plan->tap_name && (tap = tap_device_open(plan->tap_name, error)) < 0)
         return false;
     watch_set(&service->loop, &service->signals, EPOLLIN);
-    json_object_set_new(description, "tap",
-                        plan->tap_name ? json_text(plan->tap_name) : json_null());
+    json_object_update_new(description, json_pack("{ss so so}", "kind", "gate", "name",
+                                                  json_text_or_null(plan->name), "tap",
+                                                  json_text_or_null(plan->tap_name)));
     service->has_started =
-        start_event_write(&service->log, &plan->policy, json_incref(description), error) &&
-        network_start(&service->network, &service->loop, plan->config, take_fd(&tap), &plan->policy,
-                      &service->log, error) &&
+        station_open(&service->station, json_incref(description), json_object(), error) &&
+        station_start_network(&service->station, plan->config, take_fd(&tap), false, error) &&
         publish(service, error) && stdio_relay_messages(error);
     return service->has_started;
 }
 
 bool service_turn(struct service *service, struct error *error)
 {
-    if (service->published_version != service->network.messages_heard &&
+    if (service->published_version != service->station.network.messages_heard &&
         !timer_running(&service->publishing))
         timer_start(&service->loop, &service->publishing, PUBLISH_INTERVAL_MS);
     loop_turn(&service->loop, false);
-    return network_check(&service->network, error);
+    return station_check(&service->station, error);
 }
 
 void service_stop(struct service *service)
 {
     if (!service->plan)
         return;
-    network_stop(&service->network);
+    network_stop(&service->station.network);
     if (service->has_started)
         publish_or_say(&service->publishing);
-    if (service->log.fd >= 0)
-        event_log_write(&service->log, "end",
-                        json_pack("{so so}", "denials",
-                                  denials_report(&service->network.dialer.denials), "network",
-                                  counters_json(&service->network.counters, false)));
+    station_finish(&service->station,
+                   json_pack("{so so}", "denials",
+                             denials_report(&service->station.network.dialer.denials), "network",
+                             counters_json(&service->station.network.counters, false)));
     stdio_await_messages(-1, LAST_MESSAGES_PATIENCE_MS);
-    network_free(&service->network);
-    event_log_close(&service->log);
+    station_close(&service->station);
     loop_close(&service->loop);
 }

@@ -22,7 +22,9 @@ void session_conclude(struct session *session, enum outcome_kind kind, int code)
 {
     if (session->outcome->kind != OUTCOME_PENDING)
         return;
-    session->outcome->kind = kind;
+    if (session->held)
+        error_set(&session->outcome->error, "the sandbox ended in quarantine; its disk is kept");
+    session->outcome->kind = session->held ? OUTCOME_QUARANTINED : kind;
     session->outcome->code = code;
 }
 
@@ -61,7 +63,7 @@ static void signal_arrived(struct watch *watch, uint32_t events)
             guest_send(guest,
                        (struct guest_message){.type = GUEST_RESIZE, .window = stdio_window_size()});
         else if (number != SIGWINCH &&
-                 (guest->stage != GUEST_RUNNING || is_insistent(session, number)))
+                 (guest->stage != GUEST_RUNNING || session->held || is_insistent(session, number)))
             session_conclude(session, OUTCOME_SIGNALLED, number);
         else if (number != SIGWINCH)
             guest_send(guest,
@@ -115,6 +117,17 @@ bool session_connect(struct session *session, int channel, struct error *error)
     return stdio_relay_messages(error);
 }
 
+void session_hold(struct session *session, bool held)
+{
+    session->held = held;
+    channel_pause(&session->guest.channel, held);
+    if (held && timer_running(&session->deadline))
+        session->time_left = MAX(session->deadline.due, session->loop.now + 1) - session->loop.now;
+    timer_stop(&session->deadline);
+    if (!held && session->time_left)
+        timer_start(&session->loop, &session->deadline, session->time_left);
+}
+
 static bool hand_over_job(struct session *session, struct error *error)
 {
     struct channel *channel = &session->guest.channel;
@@ -150,9 +163,8 @@ static bool follow_guest(struct session *session, struct error *error)
            stdio_attach_input(&guest->channel, &session->plan->job, error);
 }
 
-bool session_turn(struct session *session, struct error *error)
+bool session_follow(struct session *session, struct error *error)
 {
-    loop_turn(&session->loop, false);
     if (!follow_guest(session, error))
         return false;
     /* When the packer fails the guest only sees its stream end, so the packer's reason comes first.
@@ -178,7 +190,7 @@ static bool is_finished(const struct session *session)
 
 bool session_is_open(const struct session *session)
 {
-    return session->outcome->kind == OUTCOME_PENDING && !is_finished(session);
+    return session->outcome->kind == OUTCOME_PENDING && (session->held || !is_finished(session));
 }
 
 void session_stop(struct session *session)
@@ -273,10 +285,12 @@ void session_run(struct session_plan *plan, int control, struct outcome *outcome
     session_init(session, plan, outcome);
     bool well =
         session_begin(session, &error) && session_connect(session, take_fd(&channel), &error);
-    while (well && session_is_open(session))
-        well = session_turn(session, &error) &&
+    while (well && session_is_open(session)) {
+        loop_turn(&session->loop, false);
+        well = session_follow(session, &error) &&
                (!session->guest.channel.closed || session->guest.stage == GUEST_FINISHED ||
                 fail(&error, "the sandbox ended before this did"));
+    }
     if (!well)
         session_fail(session, &error);
     session_stop(session);

@@ -30,6 +30,8 @@ struct session {
     struct timer deadline;
     uint64_t first_interrupt;
     unsigned interrupts;
+    bool held;
+    uint64_t time_left; /* while it is held; 0 without a deadline */
 };
 
 /* Call these in their order. After a failure, conclude with the error and go on at session_stop().
@@ -39,13 +41,15 @@ void session_init(struct session *session, struct session_plan *plan, struct out
 MUST_CHECK bool session_begin(struct session *session, struct error *error);
 /* Owns `channel`. It starts threads, so fork every other child before. */
 MUST_CHECK bool session_connect(struct session *session, int channel, struct error *error);
-/* One turn of the loop, for as long as the session is open. */
-MUST_CHECK bool session_turn(struct session *session, struct error *error);
+/* After each turn of the loop, for as long as the session is open. */
+MUST_CHECK bool session_follow(struct session *session, struct error *error);
 void session_stop(struct session *session);
 /* Delivers results and output, settles the outcome, and says why if it did not end well. */
 void session_deliver(struct session *session);
 void session_close(struct session *session);
 
+/* For a quarantine: no byte moves, the deadline waits, and a signal ends the session. */
+void session_hold(struct session *session, bool held);
 bool session_is_open(const struct session *session);
 /* The first ending counts. */
 void session_conclude(struct session *session, enum outcome_kind kind, int code);

@@ -1,6 +1,9 @@
 #include "supervisor/start_event.h"
 
+#include <sys/utsname.h>
+
 #include "jail/launch.h"
+#include "supervisor/denials.h"
 
 json_t *jail_layers_json(void)
 {
@@ -9,18 +12,28 @@ json_t *jail_layers_json(void)
                      layers.landlock_abi);
 }
 
-bool start_event_write(struct event_log *log, const struct policy *policy, json_t *fields,
+bool start_event_write(struct event_log *log, const struct access *access,
+                       const struct buffer *policy_text, const json_t *description,
                        struct error *error)
 {
-    json_t *allow = json_array(), *deny = json_array();
-    for (size_t i = 0; i < policy->count; i++)
-        json_array_append_new(policy->rules[i].deny ? deny : allow,
-                              json_text(policy->rules[i].text));
-    json_object_update_new(fields, json_pack("{ss so so so}", "version", BULKHEAD_VERSION, "jail",
-                                             jail_layers_json(), "allow", allow, "deny", deny));
-    if (!event_log_open(log, error)) {
-        json_decref(fields);
+    const struct proxy *proxy = &access->proxy;
+    struct utsname host;
+    if (!event_log_open(log, error))
         return false;
-    }
+    log->quota = access->log_quota ? access->log_quota : log->quota;
+    INVARIANT(uname(&host) == 0);
+    json_t *ceilings = json_array();
+    for (const struct policy *each = access->policy.ceiling; each; each = each->ceiling)
+        json_array_append_new(ceilings, json_text(each->path));
+    json_t *fields = json_deep_copy(description);
+    json_object_update_new(
+        fields,
+        json_pack("{ss so so ss so so so so so}", "version", BULKHEAD_VERSION, "host_kernel",
+                  json_text(host.release), "jail", jail_layers_json(), "policy_hash",
+                  digest_of(buffer_bytes(policy_text), policy_text->length).hex, "allow",
+                  rules_json(&access->policy, false), "deny", rules_json(&access->policy, true),
+                  "setup_allow", rules_json(&access->setup_policy, false), "ceilings", ceilings,
+                  "upstream_proxy",
+                  proxy->host[0] ? json_sprintf("%s:%u", proxy->host, proxy->port) : json_null()));
     return event_log_write(log, "start", fields) || fail(error, "%s", log->failure.text);
 }

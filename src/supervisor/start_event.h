@@ -1,10 +1,11 @@
-/* The first event of every sandbox and gate: what confines it, and what it may reach. */
+/* The first event of every sandbox and gate: what it is, and what confines it. */
 #pragma once
 
 #include "events/log.h"
-#include "policy/policy.h"
+#include "supervisor/access.h"
 
-/* Opens the log, and takes over `fields`. */
-MUST_CHECK bool start_event_write(struct event_log *log, const struct policy *policy,
-                                  json_t *fields, struct error *error);
+/* Opens the log. */
+MUST_CHECK bool start_event_write(struct event_log *log, const struct access *access,
+                                  const struct buffer *policy_text, const json_t *description,
+                                  struct error *error);
 json_t *jail_layers_json(void);

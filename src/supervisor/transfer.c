@@ -5,21 +5,26 @@
 #include <sys/file.h>
 
 #include "image/store.h"
+#include "supervisor/quarantine.h"
 #include "supervisor/sandbox.h"
 #include "wire/gate_message.h"
 
-static const char *name_of(const struct sandbox_entry *entry)
+static bool takes_jobs(const struct sandbox_entry *entry, struct error *error)
 {
-    const char *name = registry_field(entry->record, "name");
-    return *name ? name : registry_field(entry->record, "id");
+    return quarantine_check(entry, error) &&
+           (!text_equal(registry_field(entry->record, "kind"), "gate") ||
+            fail(error, "%s is a gate for another VMM, and has no files or commands",
+                 registry_name(entry->record)));
 }
 
 int sandbox_connect(const struct sandbox_entry *entry, struct error *error)
 {
-    int control = registry_connect(entry);
+    if (!takes_jobs(entry, error))
+        return -1;
+    int control = registry_connect(entry, SOCKET_JOBS);
     if (control < 0)
         error_set(error, "the sandbox %s is not running; `bulkhead ps` shows how it ended",
-                  name_of(entry));
+                  registry_name(entry->record));
     return control;
 }
 
@@ -29,7 +34,8 @@ static void read_kept_disk(const struct sandbox_entry *entry, struct session_pla
     const char *kernel = registry_field(entry->record, "kernel_path");
     AUTO_CLOSE int disk = openat(entry->directory, "disk", O_RDWR | O_CLOEXEC);
     if (disk < 0) {
-        say("the sandbox %s has ended, and only one with a --name keeps its files", name_of(entry));
+        say("the sandbox %s has ended, and only one with a --name keeps its files",
+            registry_name(entry->record));
         outcome->kind = OUTCOME_ERROR;
         return;
     }
@@ -57,17 +63,22 @@ int transfer_out(const struct sandbox_entry *entry, struct session_plan *plan)
 {
     struct outcome outcome = {0};
     sigset_t mask;
+    if (!takes_jobs(entry, &outcome.error)) {
+        say("%s", outcome.error.text);
+        return EXIT_OWN_FAILURE;
+    }
     sigprocmask(SIG_SETMASK, NULL, &mask);
     plan->hides_output = true;
     if (!plan->results_max)
         plan->results_max = (uint64_t)json_integer_value(json_object_get(entry->record, "disk"));
-    int control = registry_connect(entry);
+    int control = registry_connect(entry, SOCKET_JOBS);
     if (control >= 0)
         session_run(plan, control, &outcome);
     else if (!registry_is_running(entry->directory))
         read_kept_disk(entry, plan, &outcome);
     else
-        say("the sandbox %s does not answer; `bulkhead stop` ends it", name_of(entry));
+        say("the sandbox %s does not answer; `bulkhead stop` ends it",
+            registry_name(entry->record));
     json_decref(outcome.details);
     signal(SIGPIPE, SIG_DFL);
     sigprocmask(SIG_SETMASK, &mask, NULL);

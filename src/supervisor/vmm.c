@@ -1,6 +1,8 @@
 #include "supervisor/vmm.h"
 
+#include <fcntl.h>
 #include <sys/socket.h>
+#include <unistd.h>
 
 #include "jail/launch.h"
 
@@ -12,9 +14,11 @@ enum {
     CHANNEL_FD,
     CONSOLE_FD,
     MONITOR_FD,
-    FD_COUNT
+    FD_COUNT,
+    FDS_SEARCHED = 64
 };
 
+#define CONSOLE_LOG_MAX MIB
 #define OPTION(argv, name, ...) (strings_add(argv, name), strings_add_format(argv, __VA_ARGS__))
 
 static void add_machine(struct strings *argv, const struct machine *machine)
@@ -121,6 +125,8 @@ bool vmm_start(struct vmm *vmm, struct loop *loop, const struct machine *machine
     if (!listen_to(&vmm->console, loop, &console) || !listen_to(&vmm->monitor, loop, &monitor) ||
         !write_all(vmm->monitor.watch.fd, want_events, strlen(want_events)))
         return fail_errno(error, "cannot make a socket pair");
+    vmm->console.copy_fd = fds.console_log;
+    vmm->console.copy_room = CONSOLE_LOG_MAX;
     const int given[FD_COUNT] = {fds.network, -1,          errors,  fds.image,
                                  fds.scratch, fds.channel, console, monitor};
     return child_spawn(launch_ready(&launch, given, FD_COUNT), &vmm->qemu.child, error) &&
@@ -142,7 +148,7 @@ bool vmm_check(struct vmm *vmm, struct error *error)
     char line[300];
     if (has_said(&vmm->monitor, "\"nospace\": true"))
         return fail(error,
-                    "the host's disk is full; free some space in Bulkhead's cache directory, "
+                    "the host's disk is full; free some space in Bulkhead's state directory, "
                     "or move it with BULKHEAD_HOME");
     if (has_said(&vmm->monitor, "\"STOP\"") && !has_said(&vmm->monitor, "\"SHUTDOWN\""))
         return fail(error, "QEMU paused the VM: %s",
@@ -156,6 +162,24 @@ bool vmm_check(struct vmm *vmm, struct error *error)
     if (!*tail_line(&vmm->console.tail, "bulkhead: ", line, sizeof line))
         tail_line(&vmm->console.tail, "Kernel panic", line, sizeof line);
     return fail(error, "the VM stopped before the command had ended%s%s", *line ? ": " : "", line);
+}
+
+int vmm_open_memory(const struct vmm *vmm, int mode, struct error *error)
+{
+    char path[64], target[64];
+    for (int fd = FD_COUNT; vmm->qemu.child.pid > 0 && fd < FDS_SEARCHED; fd++) {
+        text_format(path, sizeof path, "/proc/%d/fd/%d", vmm->qemu.child.pid, fd);
+        ssize_t length = readlink(path, target, sizeof target - 1);
+        target[MAX(length, 0)] = '\0';
+        if (!text_starts_with(target, "/memfd:memory-backend-memfd"))
+            continue;
+        AUTO_CLOSE int memory = open(path, mode | O_CLOEXEC | O_NONBLOCK);
+        /* Only memory has seals, whatever QEMU has put there meanwhile. */
+        if (fcntl(memory, F_GET_SEALS) > 0)
+            return take_fd(&memory);
+    }
+    error_set(error, "cannot open the guest's memory through /proc; QEMU may have ended");
+    return -1;
 }
 
 void vmm_stop(struct vmm *vmm)

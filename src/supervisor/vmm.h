@@ -18,7 +18,7 @@ struct machine {
 
 /* These stay the caller's. */
 struct vmm_fds {
-    int image, scratch, channel, network;
+    int image, scratch, channel, network, console_log;
 };
 
 struct vmm {
@@ -32,4 +32,6 @@ MUST_CHECK bool vmm_start(struct vmm *vmm, struct loop *loop, const struct machi
 MUST_CHECK bool vmm_check(struct vmm *vmm, struct error *error);
 /* Whether the guest kernel's last words were about memory. */
 bool vmm_ran_out_of_memory(const struct vmm *vmm);
+/* The guest's RAM, or -1. `mode` is O_RDONLY or O_RDWR. */
+int vmm_open_memory(const struct vmm *vmm, int mode, struct error *error);
 void vmm_stop(struct vmm *vmm);

@@ -71,8 +71,16 @@ static void signal_arrived(struct watch *watch, uint32_t events)
     bool from_keyboard;
     /* The terminal has sent those to the VMM already. */
     for (int number; (number = signals_next(watch->fd, &from_keyboard));)
-        if (!from_keyboard && wrapper->vmm.pid)
+        if (wrapper->vmm.pid && wrapper->service.station.quarantined)
+            kill(wrapper->vmm.pid, SIGKILL); /* frozen, it can heed no other */
+        else if (wrapper->vmm.pid && !from_keyboard)
             kill(wrapper->vmm.pid, number);
+}
+
+static void hold_vmm(struct station *station, bool held)
+{
+    (held ? child_freeze
+          : child_thaw)(&CONTAINER_OF(station, struct wrapper, service.station)->vmm);
 }
 
 static void vmm_exited(struct watch *watch, uint32_t events)
@@ -81,7 +89,7 @@ static void vmm_exited(struct watch *watch, uint32_t events)
     child_wait(&CONTAINER_OF(watch, struct wrapper, exit)->vmm);
 }
 
-static bool run(struct wrapper *wrapper, const struct service_plan *plan, char *const *argv,
+static bool run(struct wrapper *wrapper, struct service_plan *plan, char *const *argv,
                 struct error *error)
 {
     struct service *service = &wrapper->service;
@@ -92,13 +100,13 @@ static bool run(struct wrapper *wrapper, const struct service_plan *plan, char *
         (service->signals.fd = signals_open(false, error)) < 0 ||
         (listener = fork_vmm(wrapper, argv, &mask, &line, error)) < 0 ||
         !service_start(service, plan, json_pack("{so}", "program", json_text(argv[0])), error) ||
-        !tap_calls_open(&wrapper->calls, &service->network, take_fd(&listener), error))
+        !tap_calls_open(&wrapper->calls, &service->station.network, take_fd(&listener), error))
         return false;
     wrapper->exit.fd = child_exit_fd(&wrapper->vmm);
     if (!watch_try(&service->loop, &wrapper->exit, EPOLLIN))
         return fail_errno(error, "cannot watch %s", argv[0]);
     while (wrapper->vmm.pid) {
-        if (service->network.ready && line >= 0 && write_all(line, "", 1))
+        if (service->station.network.ready && line >= 0 && write_all(line, "", 1))
             close_fd(&line);
         if (!service_turn(service, error) || !tap_calls_check(&wrapper->calls, error))
             return false;
@@ -110,11 +118,12 @@ static bool run(struct wrapper *wrapper, const struct service_plan *plan, char *
     return true;
 }
 
-int wrapped_vmm_run(const struct service_plan *plan, char *const *argv)
+int wrapped_vmm_run(struct service_plan *plan, char *const *argv)
 {
     AUTO_FREE struct wrapper *wrapper = allocate(1, sizeof *wrapper);
     struct error error;
     wrapper->service.signals = (struct watch){.fd = -1, .ready = signal_arrived};
+    wrapper->service.station.hold = hold_vmm;
     wrapper->exit = (struct watch){.fd = -1, .ready = vmm_exited};
     bool ran = run(wrapper, plan, argv, &error);
     child_kill(&wrapper->vmm);

@@ -4,4 +4,4 @@
 #include "supervisor/service.h"
 
 /* Returns the exit status: the VMM's own, as a shell would give it, or 125 after saying why. */
-int wrapped_vmm_run(const struct service_plan *plan, char *const *argv);
+int wrapped_vmm_run(struct service_plan *plan, char *const *argv);

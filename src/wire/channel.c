@@ -23,14 +23,15 @@ static void update_watches(struct channel *channel)
 {
     if (!channel->closed)
         watch_set(channel->loop, &channel->watch,
-                  EPOLLIN | (channel->outbox.length ? EPOLLOUT : 0));
+                  channel->paused ? 0 : EPOLLIN | (channel->outbox.length ? EPOLLOUT : 0));
     bool has_room = !channel->closed && channel->outbox.length < OUTBOX_PAUSE;
     for (size_t i = 0; i < channel->streams_touched; i++) {
         struct stream *stream = &channel->streams[i];
         if (stream->role == STREAM_SENDS && stream->watch.fd >= 0)
             watch_set(channel->loop, &stream->watch, has_room && stream->credit ? EPOLLIN : 0);
         if (stream->role == STREAM_RECEIVES && stream->watch.fd >= 0)
-            watch_set(channel->loop, &stream->watch, stream->pending.length ? EPOLLOUT : 0);
+            watch_set(channel->loop, &stream->watch,
+                      stream->pending.length && !channel->paused ? EPOLLOUT : 0);
     }
 }
 
@@ -236,6 +237,12 @@ void channel_free(struct channel *channel)
             watch_close(channel->loop, &channel->streams[i].watch);
         buffer_free(&channel->streams[i].pending);
     }
+}
+
+void channel_pause(struct channel *channel, bool paused)
+{
+    channel->paused = paused;
+    update_watches(channel);
 }
 
 void channel_send(struct channel *channel, const void *message, size_t length)

@@ -61,6 +61,7 @@ struct channel {
     struct buffer inbox, outbox;
     struct stream streams[STREAM_COUNT];
     size_t streams_touched;
+    bool paused;
     bool closed;   /* for whatever reason */
     bool violated; /* because the peer broke the protocol */
 };
@@ -68,6 +69,8 @@ struct channel {
 /* Owns `fd`. Set `message_max` and `on_message` first. */
 void channel_open(struct channel *channel, struct loop *loop, int fd);
 void channel_free(struct channel *channel);
+/* While it is paused, nothing is read from it or delivered. */
+void channel_pause(struct channel *channel, bool paused);
 void channel_send(struct channel *channel, const void *message, size_t length);
 /* Joins a stream that is unused or finished to a pipe or socket, which it owns. With -1 it
  * ends at once. */

@@ -1,6 +1,6 @@
 /* Guards for metadata and private addresses are tested here, on the function, and never dialled. */
 #include "base/text.h"
-#include "policy/policy.h"
+#include "policy/file.h"
 #include "unit.h"
 
 enum {
@@ -23,7 +23,7 @@ static struct policy policy_of(const char *rules)
     AUTO_FREE char *copy = copy_string(rules);
     char *rest = copy;
     for (const char *rule; *rules && (rule = strsep(&rest, " "));)
-        if (!policy_add(&policy, rule + (*rule == '!'), *rule == '!', &error))
+        if (!policy_add(&policy, rule + (*rule == '!'), *rule == '!', "", &error))
             fail_msg("%s", error.text);
     return policy;
 }
