@@ -5,27 +5,30 @@ import subprocess
 import tempfile
 import time
 from pathlib import Path
-from statistics import median
-from typing import Any, Callable
+from typing import Any, Callable, NamedTuple
 
 from bench.guests import ENV, PLAIN, sandbox
 from bench.report import compare, judge
 
-ROUNDS = 3
 RECORDS, HOSTS = 15_000, 10_000
 SMALLER = 4
 GROWTH_MAX = 1.3
 
 
-def measure(command: list[str], home: str = ENV["BULKHEAD_HOME"]) -> tuple[float, float]:
-    """Seconds, and peak MiB."""
+class Cost(NamedTuple):
+    seconds: float
+    cpu_seconds: float
+    peak_mib: float
+
+
+def measure(command: list[str], home: str = ENV["BULKHEAD_HOME"]) -> Cost:
     began = time.monotonic()
     process = subprocess.Popen(command, env={**ENV, "BULKHEAD_HOME": home},
                                stdin=subprocess.DEVNULL, stdout=subprocess.DEVNULL)
     _, status, usage = os.wait4(process.pid, 0)
     process.returncode = os.waitstatus_to_exitcode(status)
     assert process.returncode in ((0, 1, 3) if command[1] == "audit" else (0,)), command
-    return time.monotonic() - began, usage.ru_maxrss / 1024
+    return Cost(time.monotonic() - began, usage.ru_utime + usage.ru_stime, usage.ru_maxrss / 1024)
 
 
 def bulkhead(*arguments: object) -> list[str]:
@@ -68,10 +71,20 @@ def debian_tracker(folder: Path, count: int) -> list[str]:
     return bulkhead("advisories", "import", folder)
 
 
+def audit_of_debian(folder: Path) -> list[str]:
+    """The shipped data has most to say about Debian."""
+    kernel = folder / "root/proc/sys/kernel"
+    kernel.mkdir(parents=True)
+    (kernel / "osrelease").write_text("6.1.0-53-amd64")
+    (kernel / "version").write_text("#1 SMP Debian 6.1.187-1 (2026-09-07)")
+    return bulkhead("audit", "--json", "--root", folder / "root")
+
+
 def fleet(folder: Path, count: int) -> list[str]:
-    """Each host has an entry in the inventory, and four VMs on paths of their own."""
-    audit = json.loads(subprocess.run(bulkhead("audit", "--json"), env=ENV,
+    """Each host has a hundred findings, an entry in the inventory, and four VMs."""
+    audit = json.loads(subprocess.run(audit_of_debian(folder), env=ENV,
                                       stdout=subprocess.PIPE).stdout)
+    findings = json.dumps(audit.pop("findings"), indent=2)
     with open(folder / "hosts.csv", "w") as inventory:
         print("platform,hosts,owner", file=inventory)
         for number in range(count):
@@ -81,26 +94,24 @@ def fleet(folder: Path, count: int) -> list[str]:
                     {"kind": "tap", "text": f"tap tap{number}-{vm} (offload header)"},
                     {"kind": "bridge", "text": "bridge br0"}, {"kind": "link", "text": "eth0"}]]}
                 for vm in range(4)]
-            (folder / f"{number}.json").write_text(json.dumps(audit, indent=2))
+            (folder / f"{number}.json").write_text(
+                f'{{"findings": {findings},{json.dumps(audit, indent=2)[1:]}')
             print(f"rack {number // 40},host-{number},team {number % 9}", file=inventory)
     return bulkhead("report", folder, "--inventory", inventory.name, "--html", folder / "page.html")
 
 
-def at_size(make: Callable[[Path, int], list[str]], count: int, homes: Path) -> tuple[float, float]:
+def at_size(make: Callable[[Path, int], list[str]], count: int, homes: Path) -> Cost:
     with tempfile.TemporaryDirectory() as folder:
-        command = make(Path(folder), count)
-        runs = [measure(command, str(homes / f"{make.__name__}-{count}-{each}"))
-                for each in range(ROUNDS)]
-    return median(seconds for seconds, _ in runs), max(memory for _, memory in runs)
+        return measure(make(Path(folder), count), str(homes / f"{make.__name__}-{count}"))
 
 
 def scaling(title: str, make: Callable[[Path, int], list[str]], count: int,
             homes: Path) -> list[bool]:
-    small, _ = at_size(make, count // SMALLER, homes)
-    large, memory = at_size(make, count, homes)
+    _, small, _ = at_size(make, count // SMALLER, homes)
+    _, large, memory = at_size(make, count, homes)
     return [judge(f"{title}, memory", memory, " MiB", "at most", 256),
             judge(f"{title}, growth", large / small / SMALLER, "x", "at most", GROWTH_MAX,
-                  f"time for each: {count} in {large:.3g} s, {count // SMALLER} in {small:.3g} s")]
+                  f"CPU for each: {count} in {large:.3g} s, {count // SMALLER} in {small:.3g} s")]
 
 
 def run() -> list[bool]:
@@ -109,8 +120,11 @@ def run() -> list[bool]:
         met = [*scaling("CVE records", cve_records, RECORDS, homes),
                *scaling("tracker", debian_tracker, RECORDS, homes),
                *scaling("report", fleet, HOSTS, homes)]
-        starts = [measure(sandbox("--no-workspace", "true"))[0] for _ in range(5)]
-        for title, home in ("audit", "empty"), ("audit, all imported", f"cve_records-{RECORDS}-0"):
-            audits = [measure(bulkhead("audit", "--json"), str(homes / home))[0] for _ in starts]
+        starts = [measure(sandbox("--no-workspace", "true")).seconds for _ in range(5)]
+        live = bulkhead("audit", "--json")
+        for title, command, home in [("audit", live, "empty"),
+                                     ("audit, Debian's tree", audit_of_debian(homes), "empty"),
+                                     ("audit, all imported", live, f"cve_records-{RECORDS}")]:
+            audits = [measure(command, str(homes / home)).seconds for _ in starts]
             met.append(compare(title, audits, "cold start", starts, "s", "at most", 0.1))
     return met

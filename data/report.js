@@ -1,7 +1,7 @@
 // Whatever a host or an inventory said is only ever set as text.
 "use strict";
 
-const PAGE_SIZE = 200;
+const PAGE_SIZE = 200, COLUMNS_MAX = 6;
 const STATUSES = {
   "affected": "affected", "unknown": "unknown", "never-audited": "never audited",
   "fixed": "fixed", "not-affected": "not affected",
@@ -11,7 +11,8 @@ const OUTSIDE_KERNEL = new Set(["gate", "sockets", "vhost-user"]);
 const byId = id => document.getElementById(id);
 const report = JSON.parse(byId("data").textContent);
 const byName = new Intl.Collator("en", {numeric: true}).compare;
-const flaws = Object.values(report.flaws).sort((a, b) => byName(b.cve, a.cve));
+const flaws = Object.values(report.flaws);
+const isOpen = cell => cell.status === "affected" || cell.status === "unknown";
 const list = value => Array.isArray(value) ? value : [];
 const cellsOf = host => host.cells.map(position => report.cells[position]);
 const counted = (count, noun) => `${count.toLocaleString("en")} ${noun}${count === 1 ? "" : "s"}`;
@@ -67,7 +68,8 @@ function drawDetail(host, width) {
     make("ul", "", ...fields.map(field => make("li", "", `${label(field)}: ${host[field]}`)),
       ...list(host.remarks).map(position => make("li", "", report.remarks[position].detail))),
     ...list(host.vms).map(vm => drawVm(host, vm)),
-    make("table", "", ...cellsOf(host).map(drawEvidence)));
+    make("div", "tall", make("table", "",
+      ...cellsOf(host).sort((a, b) => isOpen(b) - isOpen(a)).map(drawEvidence))));
   cell.colSpan = width;
   return make("tr", "detail", cell);
 }
@@ -78,6 +80,7 @@ function drawCell(host, cells, cve) {
   if (!own) return make("td", "not-affected", host.time ? "not judged" : "no audit");
   const element = make("td", own.status, STATUSES[own.status],
     own.reboot_pending && make("small", "", "reboot pending"),
+    own.lost_at_reboot && make("small", "unknown", "newest kernel lacks it"),
     own.guest === "yes" && own.status !== "fixed" && own.status !== "not-affected" &&
       make("small", "", "guests reach it"),
     outer && make("small", outer.status, `outer host: ${STATUSES[outer.status]}`));
@@ -85,18 +88,38 @@ function drawCell(host, cells, cve) {
   return element;
 }
 
-function drawRow(host, columns) {
+function drawOthers(cells, columns) {
+  const counts = {"affected": 0, "unknown": 0, "fixed": 0, "not-affected": 0};
+  for (const cell of cells)
+    if (cell.scope !== "outer-host" && !columns.some(flaw => flaw.cve === cell.cve)) counts[cell.status]++;
+  const found = Object.keys(counts).filter(status => counts[status]);
+  return make("td", found[0], ...found.map(status => make("div", "", `${counts[status]} ${STATUSES[status]}`)));
+}
+
+// Those that are open on these hosts. An audit puts the best known first, and ties keep that order.
+function worstFlaws(hosts) {
+  const weights = new Map();
+  for (const position of new Set(hosts.flatMap(host => host.cells))) {
+    const cell = report.cells[position];
+    const weight = cell.status === "affected" ? 2 + (cell.guest === "yes") : +isOpen(cell);
+    if (cell.scope !== "outer-host") weights.set(cell.cve, Math.max(weight, weights.get(cell.cve) || 0));
+  }
+  const weightOf = flaw => (weights.get(flaw.cve) || 0) + (flaw.name && weights.get(flaw.cve) ? 4 : 0);
+  return [...flaws].sort((a, b) => weightOf(b) - weightOf(a)).slice(0, COLUMNS_MAX);
+}
+
+function drawRow(host, columns, hasOthers) {
   const cells = cellsOf(host);
   const toggle = linkButton(host.name, () => {
     const open = row.nextSibling?.className === "detail";
     if (open) row.nextSibling.remove();
-    else row.after(drawDetail(host, columns.length + 2));
+    else row.after(drawDetail(host, row.cells.length));
     toggle.setAttribute("aria-expanded", !open);
   });
   toggle.setAttribute("aria-expanded", false);
   const row = make("tr", "host", make("th", "", toggle, make("small", "", host.kernel || "never audited")),
     make("td", host.owner ? "" : "unknown", host.owner || "no owner", make("small", "", host.platform)),
-    ...columns.map(flaw => drawCell(host, cells, flaw.cve)));
+    ...columns.map(flaw => drawCell(host, cells, flaw.cve)), hasOthers && drawOthers(cells, columns));
   return row;
 }
 
@@ -117,10 +140,12 @@ function chosenHosts() {
 
 function drawHosts() {
   const hosts = chosenHosts(), page = hosts.slice(0, shown);
-  const columns = flaws.filter(flaw => !byId("flaw").value || flaw.cve === byId("flaw").value);
+  const chosen = report.flaws[byId("flaw").value];
+  const columns = chosen ? [chosen] : worstFlaws(page), others = chosen ? 0 : flaws.length - columns.length;
   byId("grid").tHead.replaceChildren(make("tr", "", make("th", "", "Host"), make("th", "", "Owner"),
-    ...columns.map(flaw => make("th", "", flaw.cve, make("small", "", flaw.name)))));
-  byId("grid").tBodies[0].replaceChildren(...page.map(host => drawRow(host, columns)));
+    ...columns.map(flaw => make("th", "", flaw.cve, make("small", "", flaw.name))),
+    others && make("th", "", counted(others, "other flaw"))));
+  byId("grid").tBodies[0].replaceChildren(...page.map(host => drawRow(host, columns, others > 0)));
   byId("count").textContent = `Showing ${page.length} of ${counted(hosts.length, "host")}, worst first`;
   byId("more").hidden = page.length === hosts.length;
   const vms = page.flatMap(host => list(host.vms).map(vm => [host, vm]));

@@ -52,6 +52,8 @@ def statuses(bulkhead, cve, *hosts):
                     (rpm("5.14.0-427.200.1.el9_4", "rhel 9"), "fixed"),
                     (rpm("5.14.0-570.1.1.el9_6", "rhel 9"), "affected"),
                     (rpm("5.14.0-687.1.1.el9_8", "rhel 9"), "unknown"),
+                    (rpm("6.12.0-124.1.1.el10_1", "rhel 10"), "unknown"),
+                    (rpm("6.12.0-211.1.1.el10_2", "rhel 10"), "fixed"),
                     (rpm("4.18.0-553.1.1.el8_10", "rhel 8"), "not-affected")]),
     (json.dumps(cve5(MADE_UP), indent=1).replace("\n", "\r\n").encode("utf-16"),
      [(kernel("6.1.200"), "fixed")]),
@@ -166,7 +168,7 @@ def test_a_store_that_cannot_be_read_is_an_error_not_a_verdict(bulkhead):
 
 def test_the_shipped_data_passes_the_checks_for_its_format(bulkhead):
     result = bulkhead("advisories", "import", "--json", SHIPPED)
-    assert json.loads(result.stdout)["records"] == len(listed(bulkhead))
+    assert json.loads(result.stdout)["records"] == len(json.loads(SHIPPED.read_text())["records"])
 
 
 @pytest.mark.parametrize("name, cve, expected", [
@@ -197,6 +199,7 @@ def test_the_shipped_data_passes_the_checks_for_its_format(bulkhead):
     ("redhat-csaf-vex/cve-2023-6240.json", "CVE-2023-6240",
      [(rpm("5.14.0-284.62.1.el9_2", "rhel 9"), "fixed"),
       (rpm("5.14.0-427.13.1.el9_4", "rhel 9"), "affected"),
+      (rpm("5.14.0-687.1.1.el9_8", "rhel 9"), "fixed"),
       (rpm("3.10.0-1160.el7", "rhel 7"), "affected"),
       (rpm("4.18.0-553.5.1.rt7.346.el8_10", "rhel 8"), "fixed")]),
     ("redhat-csaf-vex/cve-2023-6238.json", "CVE-2023-6238",

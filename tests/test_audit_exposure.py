@@ -10,6 +10,7 @@ import pytest
 import prepare
 from support.hosts import (Link, audit, audit_json, debian, finding, judge, link, new_tree, process,
                            qemu_on_tap)
+from support.images import as_another_user
 from support.product import PLAIN, children, wait_for
 
 HOST = debian("6.1.187-1")
@@ -102,10 +103,12 @@ def test_a_real_qemu_on_a_bridged_tap(bulkhead, lab):
     assert "never-shown" not in text + json.dumps(report)
 
 
-def test_a_sandbox_does_not_reach_the_hosts_stack(bulkhead):
-    sandbox = bulkhead.start_shell("echo ready; sleep 100", "--no-workspace")
+def test_a_sandbox_does_not_reach_the_hosts_stack(bulkhead, scratch):
+    user = as_another_user(bulkhead, scratch)
+    sandbox = bulkhead.start_shell("echo ready; sleep 100", "--no-workspace", **user)
     pids = children(sandbox.pid)
-    vm = vm_of(audit_json(bulkhead), pids["qemu-system-x86"])
+    vm = vm_of(audit_json(bulkhead, **user), pids["qemu-system-x86"])
+    assert vm == vm_of(audit_json(bulkhead), vm["pid"])
     assert kinds(vm) == ["vhost-user", "gate", "sockets"] and vm["reaches_host_stack"] == "no"
     assert f"pid {pids['bulkhead-gate']}" in vm["path"] and "do not reach the host's" in vm["path"]
 
@@ -205,6 +208,22 @@ def test_every_step_from_a_tree(bulkhead):
 ])
 def test_whether_guests_reach_the_flaw(bulkhead, files, answer):
     assert judge(bulkhead, {**HOST, **files})["reachable"]["guest"] == answer
+
+
+@pytest.mark.parametrize("supervisor, reaches", [
+    ("bulkhead run --secret A@b.test", "no"), ("bulkhead gate exec --uplink tap:t", "unknown")])
+def test_a_gate_and_supervisor_that_are_closed_to_their_user(bulkhead, supervisor, reaches):
+    closed = {**process(8, *supervisor.split()), **process(10, "bulkhead-gate", parent=8)}
+    report = audit(bulkhead, {
+        **HOST, **INIT, **process(9, "qemu-kvm", "-netdev", "vhost-user,id=n", parent=8),
+        **{name: each for name, each in closed.items() if "/fd/" not in name}})
+    assert vm_of(report, 9)["reaches_host_stack"] == reaches
+
+
+def test_qemus_default_network_is_shown(bulkhead):
+    report = audit(bulkhead, {**HOST, **process(8, "qemu-kvm"),
+                              **process(9, "qemu-kvm", "-nic", "none")})
+    assert kinds(vm_of(report, 8)) == ["sockets"] and not vm_of(report, 9)["paths"]
 
 
 @pytest.mark.parametrize("settings, answer", [

@@ -6,7 +6,7 @@ import pytest
 from support.hosts import FLAW, VM, audit, debian, finding, new_tree, write
 from support.product import assert_refused
 
-GUEST = {**debian("6.1.190-1"), **VM, "etc/hostname": "Web-1.example.test\n"}
+GUEST = {**debian("6.1.195-1"), **VM, "etc/hostname": "Web-1.example.test\n"}
 HEADINGS = "platform,hosts,owner,provider statement,statement date,statement status"
 ROW = f'cloud,"web-1, web-2",Équipe A,"Done, for {FLAW}",2026-11-20,fixed'
 CLEAN = f"{HEADINGS}\n{ROW}\n"
@@ -23,10 +23,11 @@ def audit_with(bulkhead, inventory, files=GUEST):
     "sep=;\n" + SEMICOLONS, SEMICOLONS.replace(";", "\t").encode("utf-16"), CLEAN.encode("cp1252"),
     f"Our hosts,,\n\n{HEADINGS.upper().replace(' ', '_')},Notes\n,,,\n{ROW},x\n\n",
     CLEAN.replace("2026-11-20", "11/20/2026"), CLEAN.replace("2026-11-20", "20 Nov 2026"),
+    CLEAN.replace("e A", "e\u00a0A"),
     CLEAN.replace("2026-11-20", "46346"), CLEAN.replace("web-1, web-2", "db-1\nweb-*"),
     {"schema": 1, "platforms": [{"hosts": ["web-1"], "owner": "Équipe A", "provider_statement": {
         "date": "2026-11-20", "status": "fixed", "cves": [FLAW.lower()]}}]},
-], ids=range(13))
+], ids=range(14))
 def test_every_form_reads_alike(bulkhead, inventory):
     report = audit_with(bulkhead, inventory)
     assert report["inventory"]["owner"] == "Équipe A" and not report["inventory"]["findings"]

@@ -1,4 +1,5 @@
 """Debian's own kernel packages, from either side of a fix."""
+import gzip
 import json
 import re
 import shutil
@@ -6,8 +7,9 @@ import subprocess
 
 import pytest
 
+import prepare
 import prepare_audit
-from support.hosts import FLAW, finding, judge, kernel
+from support.hosts import FLAW, audit, debian as debian_tree, finding, judge, kernel
 from support.product import PLAIN
 
 EACH_KERNEL = pytest.mark.parametrize("release, status", prepare_audit.RELEASES.items())
@@ -36,6 +38,20 @@ def test_a_tree_made_from_the_package(bulkhead, release, status):
     assert (alone["status"], alone["reboot_pending"]) == (status, False)
     among_all = judge(bulkhead, {**booted(release), **installed(*prepare_audit.RELEASES)})
     assert (among_all["status"], among_all["reboot_pending"]) == (status, status == "affected")
+
+
+def test_the_shipped_versions_are_those_of_debians_changelog(bulkhead):
+    changelog = gzip.decompress(
+        next(prepare.KERNEL_ROOT.glob("usr/share/doc/*/changelog.gz")).read_bytes()).decode()
+    parts = re.split(r"^linux\S* \((.*?)\)", changelog, flags=re.M)
+    oldest = {cve: version.replace("+", "-") for version, text in zip(parts[1::2], parts[2::2])
+              for cve in re.findall(r"CVE-\d+-\d+", text)}
+    if not parts[1].startswith("6.1."):
+        pytest.skip("the guests' kernel is not Debian 12's")
+    shipped = {each["cve"]: each["evidence"]["fixed_in"]
+               for each in audit(bulkhead, debian_tree("6.1.195-1"))["findings"]
+               if each["cve"] in oldest and each["status"] == "fixed"}
+    assert len(shipped) > 50 and shipped == {cve: oldest[cve] for cve in shipped}
 
 
 @EACH_KERNEL

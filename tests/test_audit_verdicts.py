@@ -9,6 +9,7 @@ from support.hosts import (FLAW, TODAY, Link, audit, debian, dpkg, finding, judg
 from support.product import assert_refused
 
 OLD, NEW = debian("6.1.187-1", "6.1.0-53-amd64"), debian("6.1.190-1", "6.1.0-54-amd64")
+CURRENT = debian("6.1.195-1")
 CONTAINER = {".dockerenv": ""}
 CASES = {
     "fixed": [
@@ -56,6 +57,7 @@ CASES = {
         debian("1:6.12.113-1+rpt1", "6.12.113+rpt-rpi-v8"), kernel("6.1.0-54-amd64"),
         kernel("6.12.113+deb12-amd64"),
         ubuntu("6.8.0-1090-azure", "99", "ubuntu 24.04"), ubuntu("5.15.0-203-generic", "213+ppa1"),
+        kernel("6.12.113-amd64", "#1 SMP Kali 6.12.113-1kali1 (2026-10-20)"), kernel("6.1.190-v8+"),
         kernel("6.12.120-1-liquorix-amd64"), kernel("6.12.120-current-rockchip64"),
         kernel("7.0.14-24-pve", "#1 SMP PMX 7.0.14-24 (2026-10-20T10:00Z)", "debian 13"),
         kernel("6.8.12-30-pve", "#1 SMP PMX 6.8.12-30 (2026-10-20T10:00Z)"),
@@ -128,6 +130,42 @@ def test_p9_only_the_booted_kernel_counts(bulkhead, files, status, pending):
     assert found["evidence"]["next_step"].startswith("reboot") == pending
 
 
+def test_a_reboot_that_would_lose_the_fix_is_warned_of(bulkhead):
+    files = {**rpm("5.14.0-687.57.2.el9_8", "almalinux 9.8"),
+             "boot/vmlinuz-5.14.0-687.58.1.el9_8.x86_64": ""}
+    found = judge(bulkhead, files)
+    assert (found["status"], found["lost_at_reboot"]) == ("fixed", True)
+    assert b"687.58.1.el9_8.x86_64 is installed and lacks the fix" in bulkhead(
+        "audit", "--root", new_tree(bulkhead, files)).stdout
+    files["boot/vmlinuz-5.14.0-687.59.1.el9_8.x86_64"] = ""
+    assert not judge(bulkhead, files)["lost_at_reboot"]
+
+
+@pytest.mark.parametrize("files, words", [
+    (rpm("5.14.0-611.5.1.el9_7", "rhel 9.7"), "5.14.0-570.150.1.el9_6, 5.14.0-687.59.1.el9_8"),
+    (ubuntu("6.8.0-1090-azure", "99", "ubuntu 24.04"), "update --source ubuntu"),
+    (rpm("6.1.190-1.100.amzn2023", "amzn 2023"), "ask amazon")])
+def test_an_unknown_verdict_has_a_step_that_can_help(bulkhead, files, words):
+    assert words in judge(bulkhead, files)["evidence"]["next_step"]
+
+
+def test_debians_further_flaws_are_judged_only_where_it_has_spoken(bulkhead):
+    tap_flaw = "CVE-2026-143711"
+    report = audit(bulkhead, {**NEW, **qemu_on_tap()})
+    found = finding(report, tap_flaw)
+    assert (found["status"], found["reachable"]["guest"]) == ("affected", "yes")
+    assert report["findings"][0]["cve"] == FLAW and report["update_to"] == "6.1.195-1"
+    assert audit(bulkhead, debian("6.12.120-1~deb12u1"))["update_to"] == "6.12.122-1"
+    assert "update_to" not in audit(bulkhead, debian("6.12.122-1~deb12u1"))
+    text = bulkhead("audit", "--root", new_tree(bulkhead, NEW)).stdout.decode()
+    assert all(each["cve"] in text for each in report["findings"] if each["status"] == "affected")
+    assert text.count("\n") < 100
+    other = ubuntu("5.15.0-203-generic", "213")
+    assert tap_flaw not in json.dumps(report := audit(bulkhead, other))
+    assert report["advisories"]["not_judged"] > 100
+    assert finding(audit(bulkhead, other, "--all"), tap_flaw)["status"] == "unknown"
+
+
 @pytest.mark.parametrize("name, enabled, transition, status", [
     ("livepatch_cve_2026_99999", 1, 0, "fixed"), ("livepatch_cve_2026_99999", 0, 0, "affected"),
     ("livepatch_cve_2026_99999", 1, 1, "affected"), ("livepatch_cve_2026_999990", 1, 0, "affected"),
@@ -143,7 +181,7 @@ def test_p9_a_mitigation_changes_nothing_and_fixed_is_never_called_safe(bulkhead
     mitigated = {**OLD, **qemu_on_tap(),
                  **process(71, "qemu-kvm", "-device", "virtio-net,csum=off")}
     assert judge(bulkhead, mitigated)["status"] == "affected"
-    result = bulkhead("audit", "-v", "--root", new_tree(bulkhead, NEW))
+    result = bulkhead("audit", "-v", "--root", new_tree(bulkhead, CURRENT))
     assert result.returncode == 0
     assert b"has the fix for that CVE, and no more" in result.stdout
     assert b"safe" not in result.stdout.lower()

@@ -1,5 +1,6 @@
 """`report`, and its page in a real browser."""
 import json
+import re
 import shutil
 
 import pytest
@@ -16,8 +17,8 @@ cloud,vm-*,,{FLAW},2026-09-01,fixed
 
 @pytest.fixture
 def fleet(bulkhead):
-    old, new = debian("6.1.187-1", "6.1.0-53-amd64"), debian("6.1.190-1")
-    hosts = {"kvm-1": {**old, **dpkg(("linux-image-6.1.0-54-amd64", "6.1.190-1"))},
+    old, new = debian("6.1.187-1", "6.1.0-53-amd64"), debian("6.1.195-1")
+    hosts = {"kvm-1": {**old, **dpkg(("linux-image-6.1.0-59-amd64", "6.1.195-1"))},
              "kvm-2": {**old, **qemu_on_tap()}, "vm-1": {**new, **VM}, HOSTILE: new}
     write(bulkhead.workspace, {"hosts.csv": INVENTORY, **{
         f"audits/{index}.json": {**audit(bulkhead, files, "--host", name), "time": TODAY}
@@ -69,7 +70,7 @@ def test_a_hosts_newest_audit_counts(bulkhead):
     write(bulkhead.workspace, {
         name: {**audit(bulkhead, debian(version), "--host", "a"), "time": time + "T00:00:00Z"}
         for name, version, time in [("old", "6.1.187-1", "2026-10-01"),
-                                    ("new", "6.1.190-1", "2026-11-01")]})
+                                    ("new", "6.1.195-1", "2026-11-01")]})
     for order in ("old", "new"), ("new", "old"):
         result = bulkhead("report", *order, "--json", "--today", TODAY)
         assert [each["id"] for each in json.loads(result.stdout)["actions"]] == ["old-audit"]
@@ -83,6 +84,9 @@ def test_the_page(bulkhead, fleet, browser):
     assert texts(browser, "tr.host td:nth-child(3)") == [
         "affectedguests reach it", "affectedreboot pending", "no audit", "fixedouter host: fixed",
         "fixed"]
+    others = texts(browser, "tr.host td:last-child")
+    assert len(texts(browser, "#grid thead th")) == 9 and "affected" in others[0]
+    assert re.fullmatch(r"\d+ fixed1 not affected", others[-1])
     assert texts(browser, "#paths li")[:3] == ["guest", "tap tap0 (offload header)", "bridge br0"]
     for control, keys, expected in [("#search", "KVM-1", ["kvm-1"]), ("#exposed", " ", ["kvm-2"]),
                                     ("#status", "never", ["kvm-9"]), ("#status", "fix", [HOSTILE]),
@@ -92,7 +96,7 @@ def test_the_page(bulkhead, fleet, browser):
         element(browser, "#clear").click()
     element(browser, "#actions li:nth-child(2) button").click()
     element(browser, names).click()
-    assert "reboot into 6.1.0-54-amd64" in element(browser, ".detail").text
+    assert "reboot into 6.1.0-59-amd64" in element(browser, ".detail").text
 
 
 def test_p10_what_hosts_say_stays_text_on_the_page(bulkhead, fleet, browser):

@@ -30,21 +30,36 @@ static json_t *describe_host(const struct host *host, const char *name, bool is_
     return description;
 }
 
-static void add_flaw(json_t *audit, const struct subject *subject, const json_t *flaw)
+static void add_finding(json_t *audit, const json_t *flaw, json_t *finding)
 {
     static const char *const shown[] = {"name",       "title",      "published",
                                         "interfaces", "severities", "exploitation"};
-    json_t *finding = kernel_finding(subject->host, flaw);
     if (!value_at(flaw, "sources"))
         put_text(value_at(finding, "evidence"), "comparison", "no advisory here mentions this id");
     exposure_judge(value_at(audit, "exposure"), flaw, finding);
     for (size_t i = 0; i < COUNT_OF(shown); i++)
         json_object_set(finding, shown[i], value_at(flaw, shown[i]));
-    json_array_append_new(list_at(audit, "findings"), finding);
-    if (subject->is_vm)
-        json_array_append_new(
-            list_at(audit, "findings"),
-            outer_host_finding(text_at(flaw, "cve"), subject->platform, subject->request->today));
+    json_array_append(list_at(audit, "findings"), finding);
+}
+
+static bool has_status(const json_t *finding, const char *status)
+{
+    return text_equal(text_at(finding, "status"), status);
+}
+
+/* The one version that settles every affected flaw that has a fix. */
+static void add_target(json_t *audit, const struct build *running)
+{
+    struct build highest = *running;
+    size_t index;
+    const json_t *finding;
+    json_array_foreach (value_at(audit, "findings"), index, finding) {
+        const char *fixed = text_at(finding, "evidence.fixed_in");
+        if (has_status(finding, "affected") && *fixed && build_compare(&highest, fixed) < 0) {
+            SET_TEXT(highest.version, fixed);
+            put_text(audit, "update_to", fixed);
+        }
+    }
 }
 
 static bool add_findings(json_t *audit, const struct subject *subject,
@@ -55,13 +70,27 @@ static bool add_findings(json_t *audit, const struct subject *subject,
     if (!request->cves.count && !catalogue_list(catalogue, request->all, &listed, error))
         return false;
     const struct strings *ids = request->cves.count ? &request->cves : &listed;
+    size_t always = ids->count, left_out = 0;
+    if (!request->cves.count)
+        catalogue_list_further(catalogue, &listed);
     for (size_t i = 0; i < ids->count; i++) {
         AUTO_JSON json_t *flaw = catalogue_flaw(catalogue, ids->items[i], error);
         if (!flaw)
             return false;
-        if (request->cves.count || !flag_at(flaw, "rejected"))
-            add_flaw(audit, subject, flaw);
+        if (flag_at(flaw, "rejected") && !request->cves.count)
+            continue;
+        AUTO_JSON json_t *finding = kernel_finding(subject->host, flaw);
+        bool further = i >= always && !request->all;
+        left_out += further && has_status(finding, "unknown");
+        if (!further || has_status(finding, "affected") || has_status(finding, "fixed"))
+            add_finding(audit, flaw, finding);
+        if (!further && subject->is_vm)
+            json_array_append_new(
+                list_at(audit, "findings"),
+                outer_host_finding(ids->items[i], subject->platform, request->today));
     }
+    json_object_set_new(value_at(audit, "advisories"), "not_judged",
+                        json_integer((json_int_t)left_out));
     return true;
 }
 
@@ -123,6 +152,7 @@ json_t *audit_run(const struct audit_request *request, struct error *error)
     if (!add_data_age(audit, &subject, &catalogue, error) ||
         !add_findings(audit, &subject, &catalogue, error))
         return NULL;
+    add_target(audit, &host.running);
     if (subject.is_vm)
         json_object_set_new(audit, "provider_questions", provider_questions());
     if (request->inventory) {
@@ -152,27 +182,24 @@ bool audit_in_brief(const char *image, struct error *line)
     __attribute__((cleanup(tree_close))) struct tree tree = {.fd = -1};
     AUTO_HOST struct host host = {0};
     AUTO_CATALOGUE struct catalogue catalogue = {0};
-    AUTO_STRINGS struct strings ids = {0};
-    size_t counts[STATUS_AFFECTED + 1] = {0};
+    AUTO_JSON json_t *audit = json_object();
+    const struct subject subject = {.request = &(struct audit_request){0}, .host = &host};
+    size_t counts[STATUS_AFFECTED + 1] = {0}, index;
     char first[64] = "";
     if (!(image ? host_from_image(image, &host, line)
-                : tree_open(&tree, NULL, line) && host_read(&tree, &host, line)) ||
-        !catalogue_open(&catalogue, NULL, line) || !catalogue_list(&catalogue, false, &ids, line))
+                : tree_open(&tree, NULL, line) && host_read(&tree, &host, line)))
         return false;
     if (image) /* guests run on no other */
         SET_TEXT(host.running.architecture, "x86_64");
-    for (size_t i = 0; i < ids.count; i++) {
-        AUTO_JSON json_t *flaw = catalogue_flaw(&catalogue, ids.items[i], line);
-        if (!flaw)
-            return false;
-        AUTO_JSON json_t *finding = kernel_finding(&host, flaw);
-        enum status status;
-        if (flag_at(flaw, "rejected") || !status_parse(text_at(finding, "status"), &status))
-            continue;
-        if (counts[status]++ == 0 && status == STATUS_AFFECTED)
-            text_format(first, sizeof first, " (%s%s)", ids.items[i],
+    if (!catalogue_open(&catalogue, NULL, line) || !add_findings(audit, &subject, &catalogue, line))
+        return false;
+    const json_t *finding;
+    enum status status;
+    json_array_foreach (value_at(audit, "findings"), index, finding)
+        if (status_parse(text_at(finding, "status"), &status) && counts[status]++ == 0 &&
+            status == STATUS_AFFECTED)
+            text_format(first, sizeof first, " (%s%s)", text_at(finding, "cve"),
                         flag_at(finding, "reboot_pending") ? ", reboot pending" : "");
-    }
     AUTO_JSON json_t *build = build_describe(&host.running);
     bool clear = !counts[STATUS_AFFECTED] && !counts[STATUS_UNKNOWN];
     error_set(line, "%s: %zu affected%s, %zu unknown, %zu fixed, %zu not affected%s%s",

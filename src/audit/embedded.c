@@ -4,6 +4,10 @@ const unsigned char embedded_advisories[] = {
 #include "advisories.json.inc"
     0};
 
+const unsigned char embedded_debian_fixes[] = {
+#include "debian_fixes.json.inc"
+    0};
+
 const unsigned char embedded_interfaces[] = {
 #include "interfaces.json.inc"
     0};

@@ -1,6 +1,7 @@
 # Each file of data/ becomes a list of numbers that embedded.c includes.
 embedded = []
-foreach name : ['advisories.json', 'interfaces.json', 'report.css', 'report.html', 'report.js']
+foreach name : ['advisories.json', 'debian_fixes.json', 'interfaces.json', 'report.css',
+                'report.html', 'report.js']
   embedded += custom_target(input: '../../data' / name, output: name + '.inc', capture: true,
     command: ['sh', '-c', 'od -An -v -tu1 "$0" | sed "s/[0-9][0-9]*/&,/g"', '@INPUT@'])
 endforeach
@@ -9,8 +10,8 @@ audit_sources = files(
   'audit.c', 'dates.c', 'embedded.c', 'print.c', 'prometheus.c', 'text_file.c', 'tree.c',
   'values.c',
   'advisories/catalogue.c', 'advisories/csaf.c', 'advisories/cve5.c',
-  'advisories/debian_tracker.c', 'advisories/import.c', 'advisories/osv.c', 'advisories/own.c',
-  'advisories/store.c',
+  'advisories/debian_tracker.c', 'advisories/fix_table.c', 'advisories/import.c',
+  'advisories/osv.c', 'advisories/own.c', 'advisories/store.c',
   'exposure/exposure.c', 'exposure/hardening.c', 'exposure/netlink.c', 'exposure/path.c',
   'exposure/processes.c', 'exposure/spaces.c', 'exposure/vm.c',
   'fleet/actions.c', 'fleet/fleet.c', 'fleet/inventory.c', 'fleet/inventory_csv.c',

@@ -3,6 +3,11 @@
 
 #include "audit/audit.h"
 
+enum {
+    SHOWN_MAX = 6, /* of each status, unless all are asked for */
+    IDS_IN_A_LINE = 5
+};
+
 static void print_field(const char *label, const char *text)
 {
     if (*text)
@@ -54,6 +59,59 @@ static bool is(const json_t *finding, const char *scope, const char *status)
            text_equal(text_at(finding, "status"), status);
 }
 
+static void print_ids(const json_t *ids)
+{
+    for (size_t i = 0; i < json_array_size(ids); i += IDS_IN_A_LINE) {
+        AUTO_JSON json_t *some = json_array();
+        AUTO_BUFFER struct buffer line = {0};
+        for (size_t at = i; at < i + IDS_IN_A_LINE; at++)
+            json_array_append(some, json_array_get(ids, at));
+        print_field(i ? "" : "for", join_words(some, " ", &line));
+    }
+}
+
+/* Flaws that call for the same step stand together. */
+static void print_others(const char *status, const json_t *findings)
+{
+    AUTO_JSON json_t *groups = json_object();
+    size_t index;
+    const char *key;
+    const json_t *finding, *ids;
+    json_array_foreach (findings, index, finding) {
+        char advice[400];
+        text_format(advice, sizeof advice, "from guests: %s; %s",
+                    text_at(finding, "reachable.guest"), text_at(finding, "evidence.next_step"));
+        json_array_append(list_at(groups, advice), value_at(finding, "cve"));
+    }
+    json_object_foreach (groups, key, ids) {
+        print_line("  %-12s %zu more; %s", status, json_array_size(ids), key);
+        print_ids(ids);
+    }
+}
+
+/* Returns how many have that status. */
+static size_t print_status(const json_t *audit, const char *status, bool needs_action, bool verbose)
+{
+    AUTO_JSON json_t *others = json_array();
+    size_t count = 0, index;
+    json_t *finding;
+    json_array_foreach (value_at(audit, "findings"), index, finding) {
+        if (!is(finding, "this-kernel", status))
+            continue;
+        bool passing = !needs_action &&
+                       (flag_at(finding, "live_patched") || flag_at(finding, "lost_at_reboot"));
+        if (count++ < SHOWN_MAX || verbose || passing)
+            print_finding(finding, verbose || needs_action || passing);
+        else
+            json_array_append(others, finding);
+    }
+    if (needs_action)
+        print_others(status, others);
+    else if (json_array_size(others))
+        print_line("  %-12s %zu more; -v shows each", status, json_array_size(others));
+    return count;
+}
+
 static void print_host(const json_t *audit)
 {
     static const char *const fields[][2] = {{"Platform", "platform"},
@@ -98,9 +156,8 @@ static void print_outer_host(const json_t *audit)
     }
     printf("\nThe outer host: this machine is a VM (%s)\n", text_at(audit, "host.vm_evidence"));
     json_object_foreach (groups, key, ids) {
-        AUTO_BUFFER struct buffer line = {0};
         print_line("  %s", key);
-        print_field("for", join_words(ids, ", ", &line));
+        print_ids(ids);
     }
     print_list("Ask the provider", value_at(audit, "provider_questions"), NULL);
 }
@@ -132,16 +189,14 @@ static void print_exposure(const json_t *exposure)
 void audit_print(const json_t *audit, bool verbose)
 {
     static const char *const order[] = {"affected", "unknown", "fixed", "not-affected"};
-    size_t counts[COUNT_OF(order)] = {0}, index;
-    const json_t *finding;
+    size_t counts[COUNT_OF(order)] = {0};
     print_host(audit);
     puts("\nThis kernel");
     for (size_t i = 0; i < COUNT_OF(order); i++)
-        json_array_foreach (value_at(audit, "findings"), index, finding)
-            if (is(finding, "this-kernel", order[i])) {
-                print_finding(finding, verbose || i < 2 || flag_at(finding, "live_patched"));
-                counts[i]++;
-            }
+        counts[i] = print_status(audit, order[i], i < 2, verbose);
+    if (number_at(audit, "advisories.not_judged"))
+        print_line("  %-12s %ld more, with no word on this kernel in the data; --all lists them",
+                   "not judged", number_at(audit, "advisories.not_judged"));
     if (flag_at(audit, "host.vm"))
         print_outer_host(audit);
     print_exposure(value_at(audit, "exposure"));
@@ -149,4 +204,7 @@ void audit_print(const json_t *audit, bool verbose)
     printf("\nThis kernel: %zu affected, %zu unknown, %zu fixed, %zu not affected. \"Fixed\" means "
            "that it has the fix for that CVE, and no more.\n",
            counts[0], counts[1], counts[2], counts[3]);
+    if (value_at(audit, "update_to"))
+        print_line("To get every fix listed, boot %s %s or later.",
+                   text_at(audit, "host.kernel.package"), text_at(audit, "update_to"));
 }

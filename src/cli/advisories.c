@@ -72,6 +72,7 @@ static json_t *listing(bool all, struct error *error)
     AUTO_JSON json_t *flaws = json_array();
     if (!catalogue_open(&catalogue, NULL, error) || !catalogue_list(&catalogue, all, &ids, error))
         return NULL;
+    catalogue_list_further(&catalogue, &ids);
     for (size_t i = 0; i < ids.count; i++) {
         AUTO_JSON json_t *flaw = catalogue_flaw(&catalogue, ids.items[i], error);
         if (!flaw)

@@ -32,7 +32,7 @@ static const struct option_spec options[] = {
     {"all", 0, NULL, set_flag, AT(request.all), "judge every imported flaw, guest path or not"},
     {"host", 0, "NAME", set_text, AT(request.host_name), "the name that the inventory uses"},
     {"today", 0, "DATE", set_date, AT(today), "reckon the age of data and statements from DATE"},
-    {"verbose", 'v', NULL, set_flag, AT(verbose), "show fixed flaws in full too"},
+    {"verbose", 'v', NULL, set_flag, AT(verbose), "show every flaw in full"},
     {"json", 0, NULL, set_flag, AT(as_json), "print JSON"},
     {"format", 0, "FORMAT", set_format, AT(format), "text, json or prometheus"},
     {0},

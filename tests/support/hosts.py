@@ -80,9 +80,9 @@ def new_tree(bulkhead, files):
     return write(bulkhead.workspace / f"tree{len(list(bulkhead.workspace.iterdir()))}", files)
 
 
-def audit_json(bulkhead, *arguments):
+def audit_json(bulkhead, *arguments, **options):
     """Also checks that the exit status follows from the findings."""
-    result = bulkhead("audit", "--json", "--today", TODAY, *arguments)
+    result = bulkhead("audit", "--json", "--today", TODAY, *arguments, **options)
     assert result.returncode in (0, 1, 3), result.stderr
     report = json.loads(result.stdout)
     statuses = {each["status"] for each in report["findings"]}
@@ -143,9 +143,11 @@ def vex(cve):
     helpers = {"p94": {"cpe": "cpe:/o:redhat:rhel_eus:9.4"},
                "p96": {"cpe": "cpe:/o:redhat:rhel_eus:9.6"},
                "p8": {"cpe": "cpe:/o:redhat:enterprise_linux:8"},
+               "p10": {"cpe": "cpe:/o:redhat:enterprise_linux:10.0"},
+               "ten": {"purl": "pkg:rpm/redhat/kernel@6.12.0-55.9.1.el10_0?arch=src"},
                "new": {"purl": "pkg:rpm/redhat/kernel@5.14.0-427.200.1.el9_4?arch=src"},
                "any": {"purl": "pkg:rpm/redhat/kernel?arch=src"}}
-    pairs = {"a": ("new", "p94"), "b": ("any", "p96"), "c": ("any", "p8")}
+    pairs = {"a": ("new", "p94"), "b": ("any", "p96"), "c": ("any", "p8"), "d": ("ten", "p10")}
     return {"document": {"csaf_version": "2.0", "aggregate_severity": {"text": "Important"},
                          "tracking": {"id": cve, "current_release_date": "2026-12-02T00:00:00Z"}},
             "product_tree": {
@@ -157,7 +159,7 @@ def vex(cve):
                     for name, (part, whole) in pairs.items()]},
             "vulnerabilities": [{
                 "cve": cve,
-                "product_status": {"fixed": ["a"], "known_affected": ["b"],
+                "product_status": {"fixed": ["a", "d"], "known_affected": ["b"],
                                    "known_not_affected": ["c"]},
                 "remediations": [{"category": "vendor_fix", "product_ids": ["a"],
                                   "url": "https://errata.test/RHSA-2026:100001"}]}]}

@@ -10,6 +10,10 @@ import subprocess
 import tarfile
 from pathlib import Path
 
+import prepare
+from support.product import PLAIN
+from test_jails import unprivileged
+
 OCI = "application/vnd.oci.image"
 COMPRESS = {"": lambda data: data, "+gzip": lambda data: gzip.compress(data, 1),
             "+zstd": lambda data: subprocess.check_output(["zstd", "-c"], input=data)}
@@ -107,6 +111,17 @@ def docker_archive(images, **fields):
 
 def is_real_root():
     return os.getuid() == 0 and Path("/proc/self/uid_map").read_text().split()[2] != "1"
+
+
+def as_another_user(bulkhead, scratch):
+    """Moves the programs and kernels to where that user can reach them. Returns Popen's options."""
+    for program in PLAIN.glob("bulkhead*"):
+        if program.is_file():
+            shutil.copy(program, scratch)
+    bulkhead.program = [scratch / "bulkhead"]
+    (bulkhead.home / "cache").unlink()
+    shutil.copytree(prepare.HOME / "cache/kernels", bulkhead.home / "cache/kernels")
+    return unprivileged(bulkhead.home, bulkhead.workspace)
 
 
 def describe(root):

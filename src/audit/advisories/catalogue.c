@@ -1,5 +1,6 @@
 #include "audit/advisories/catalogue.h"
 
+#include "audit/advisories/fix_table.h"
 #include "audit/advisories/import.h"
 #include "audit/embedded.h"
 
@@ -8,6 +9,7 @@ bool catalogue_open(struct catalogue *catalogue, const struct strings *extra, st
     struct store *temporary = &catalogue->stores[1];
     catalogue->shipped = json_loads((const char *)embedded_advisories, 0, NULL);
     INVARIANT(catalogue->shipped);
+    catalogue->table = fix_table_records();
     if (!store_open_to_read(&catalogue->stores[0], error))
         return false;
     if (!extra || !extra->count)
@@ -25,6 +27,7 @@ bool catalogue_open(struct catalogue *catalogue, const struct strings *extra, st
 void catalogue_close(struct catalogue *catalogue)
 {
     json_decref(catalogue->shipped);
+    json_decref(catalogue->table);
     for (size_t i = 0; i < COUNT_OF(catalogue->stores); i++)
         store_close(&catalogue->stores[i]);
 }
@@ -39,6 +42,11 @@ static bool query(const struct catalogue *catalogue, const char *sql, const char
 static int newest_first(const void *a, const void *b)
 {
     return strverscmp(*(const char *const *)b, *(const char *const *)a);
+}
+
+static void sort_from(struct strings *ids, size_t first)
+{
+    qsort(ids->items + first, ids->count - first, sizeof *ids->items, newest_first);
 }
 
 bool catalogue_list(const struct catalogue *catalogue, bool all, struct strings *ids,
@@ -57,8 +65,21 @@ bool catalogue_list(const struct catalogue *catalogue, bool all, struct strings 
             strings_add(ids, cve);
         json_object_set_new(seen, cve, json_true());
     }
-    qsort(ids->items, ids->count, sizeof *ids->items, newest_first);
+    sort_from(ids, json_array_size(value_at(catalogue->shipped, "records")));
     return true;
+}
+
+void catalogue_list_further(const struct catalogue *catalogue, struct strings *ids)
+{
+    AUTO_JSON json_t *rest = json_copy(catalogue->table);
+    size_t listed = ids->count;
+    const char *cve;
+    const json_t *unused;
+    for (size_t i = 0; i < listed; i++)
+        json_object_del(rest, ids->items[i]);
+    json_object_foreach (rest, cve, unused)
+        strings_add(ids, cve);
+    sort_from(ids, listed);
 }
 
 /* A statement stands alone once merged, so it takes from its record what it does not say. */
@@ -93,7 +114,8 @@ static void merge_opinions(json_t *flaw, const json_t *record, const char *key)
 static void merge_reach(json_t *flaw, const json_t *record)
 {
     /* A list of the files that a fix touched can miss the way in, so a written map beats it. */
-    bool derived = text_equal(text_at(record, "origin"), "upstream");
+    bool derived =
+        text_equal(text_at(record, "origin"), "upstream") || flag_at(record, "interfaces_derived");
     if (json_array_size(value_at(record, "interfaces")) &&
         !(derived && value_at(flaw, "interfaces"))) {
         json_object_set(flaw, "interfaces", value_at(record, "interfaces"));
@@ -147,14 +169,19 @@ json_t *catalogue_flaw(const struct catalogue *catalogue, const char *cve, struc
         }
         merge(flaw, record);
     }
+    /* Last, so that a publisher's title beats the table's general one. */
+    if (json_object_get(catalogue->table, cve))
+        merge(flaw, json_object_get(catalogue->table, cve));
     return json_incref(flaw);
 }
 
 json_t *catalogue_origins(const struct catalogue *catalogue, struct error *error)
 {
+    size_t count = json_array_size(value_at(catalogue->shipped, "records")) +
+                   json_object_size(catalogue->table);
     AUTO_JSON json_t *rows =
         json_pack("[{ss ss sI}]", "name", "shipped", "as_of", text_at(catalogue->shipped, "as_of"),
-                  "records", (json_int_t)json_array_size(value_at(catalogue->shipped, "records")));
+                  "records", (json_int_t)count);
     return query(catalogue, "SELECT * FROM origins ORDER BY name", NULL, rows, error)
                ? json_incref(rows)
                : NULL;

@@ -10,6 +10,7 @@ enum {
 struct catalogue {
     json_t *shipped;
     struct store stores[2];
+    json_t *table; /* see fix_table.h */
 };
 
 /* `extra` are files and directories to read on top, and may be NULL. */
@@ -18,9 +19,11 @@ MUST_CHECK bool catalogue_open(struct catalogue *catalogue, const struct strings
 void catalogue_close(struct catalogue *catalogue);
 #define AUTO_CATALOGUE __attribute__((cleanup(catalogue_close)))
 
-/* The ids of the flaws that an audit covers, or of `all`, newest first. */
+/* The ids of the flaws that an audit covers, or of `all`: the shipped, then the newest. */
 MUST_CHECK bool catalogue_list(const struct catalogue *catalogue, bool all, struct strings *ids,
                                struct error *error);
+/* Appends the other flaws of the fix table, which an audit covers where it has word of them. */
+void catalogue_list_further(const struct catalogue *catalogue, struct strings *ids);
 /* Its records as one. For an id that nothing mentions, it has no "sources". */
 json_t *catalogue_flaw(const struct catalogue *catalogue, const char *cve, struct error *error);
 /* Each origin's name, number of records and date. */

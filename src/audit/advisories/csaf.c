@@ -6,6 +6,7 @@
 
 struct kernel_product {
     char release[16], package[16], version[128];
+    bool main_line; /* and not a stream of extended support */
 };
 
 static void index_products(json_t *products, const json_t *branches)
@@ -48,12 +49,14 @@ static bool find_kernel(const json_t *products, const char *id, struct kernel_pr
     const char *component = text_at(relation, "product_reference");
     const json_t *platform =
         json_object_get(products, text_at(relation, "relates_to_product_reference"));
+    const char *name = text_at(platform, "product_identification_helper.cpe");
+    product->main_line = strstr(name, ":enterprise_linux:") != NULL;
     return read_component(
                component,
                text_at(json_object_get(products, component), "product_identification_helper.purl"),
                product) &&
-           text_matches(text_at(platform, "product_identification_helper.cpe"),
-                        ":redhat:(enterprise_linux|rhel)[a-z0-9_]*:([0-9]+(\\.[0-9]+)?)", &cpe) &&
+           text_matches(name, ":redhat:(enterprise_linux|rhel)[a-z0-9_]*:([0-9]+(\\.[0-9]+)?)",
+                        &cpe) &&
            SET_TEXT(product->release, cpe.group[2]);
 }
 
@@ -85,9 +88,12 @@ static void read_status(json_t *record, const json_t *products, const json_t *fl
         if (json_object_get(seen, key))
             continue;
         json_object_set_new(seen, key, json_true());
-        put_text(record_add_statement(record, product.release, product.package, status,
-                                      text_equal(status, "fixed") ? product.version : ""),
-                 "advisory", advisory_for(flaw, text_in(ids, i)));
+        json_t *statement =
+            record_add_statement(record, product.release, product.package, status,
+                                 text_equal(status, "fixed") ? product.version : "");
+        put_text(statement, "advisory", advisory_for(flaw, text_in(ids, i)));
+        if (product.main_line)
+            json_object_set_new(statement, "main_line", json_true());
     }
 }
 

@@ -36,9 +36,9 @@ static void read_device(const struct tree *tree, json_t *routes, const char *nam
                 : mode & S_IWGRP ? "is open to its group"
                                  : "is open only to its owner");
     add_route(routes, name,
-              mode & S_IWOTH                               ? "yes"
-              : mode & S_IWGRP || (!mode && !sees_devices) ? "unknown"
-                                                           : "no",
+              mode & S_IWOTH                    ? "yes"
+              : mode & S_IWGRP || !sees_devices ? "unknown"
+                                                : "no",
               detail);
 }
 
@@ -48,7 +48,9 @@ static json_t *local_routes(const struct tree *tree, bool in_container)
     json_t *routes = json_object();
     read_user_namespaces(tree, routes);
     for (size_t i = 0; i < COUNT_OF(devices); i++)
-        read_device(tree, routes, devices[i], !in_container && tree_mode(tree, "dev/null"));
+        read_device(tree, routes, devices[i],
+                    !in_container &&
+                        (tree_mode(tree, "dev/null") || tree_mode(tree, "dev/%s", devices[i])));
     return routes;
 }
 

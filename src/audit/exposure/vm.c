@@ -129,13 +129,22 @@ static json_t *find_peers(const struct tracing *tracing)
         if (*holder && !text_equal(holder, tracing->pid))
             add_word(peers, holder);
     }
-    /* Where the kernel cannot be asked, a gate started by the same supervisor is the peer. */
-    if (!json_object_size(survey->unix_peers))
-        json_object_foreach (survey->processes, pid, process)
-            if (is_gate(process) && parent_of(survey->tree, pid) > 1 &&
-                parent_of(survey->tree, pid) == parent_of(survey->tree, tracing->pid))
-                add_word(peers, pid);
+    /* Where sockets cannot be matched, a gate started by the same supervisor is the peer. */
+    json_object_foreach (survey->processes, pid, process)
+        if (is_gate(process) &&
+            (!json_object_size(survey->unix_peers) || !flag_at(process, "readable")) &&
+            parent_of(survey->tree, pid) > 1 &&
+            parent_of(survey->tree, pid) == parent_of(survey->tree, tracing->pid))
+            add_word(peers, pid);
     return peers;
+}
+
+/* A supervisor that holds secrets closes all of itself to its own user but its command line. */
+static bool may_have_tap_uplink(const struct tree *tree, const char *gate_pid)
+{
+    AUTO_BUFFER struct buffer line = {0};
+    return !tree_read(tree, &line, "proc/%ld/cmdline", parent_of(tree, gate_pid)) ||
+           memmem(buffer_text(&line), line.length, "--uplink", strlen("--uplink"));
 }
 
 static void trace_gate(const struct tracing *tracing, const char *pid, const json_t *gate)
@@ -145,10 +154,14 @@ static void trace_gate(const struct tracing *tracing, const char *pid, const jso
     if (mentions(tracing, "vhost[-_]user"))
         add_step(steps, "vhost-user", "vhost-user");
     add_step(steps, "gate", "Bulkhead's gate (pid %s)", pid);
-    if (tap)
+    if (tap) {
         trace_tap(tracing, pid, tap, steps, true);
-    else
+    } else if (!flag_at(gate, "readable") && may_have_tap_uplink(tracing->survey->tree, pid)) {
+        add_step(steps, "unknown", "an uplink that cannot be seen");
+        reaches(tracing, "tap", false);
+    } else {
         add_step(steps, "sockets", "host sockets (payload only)");
+    }
     json_object_set_new(tracing->vm, "gated", json_true());
 }
 
@@ -194,7 +207,10 @@ static void trace_backends(const struct tracing *tracing)
         reaches(tracing, "tap", false);
         reaches(tracing, "offload", false);
     }
-    if (mentions(tracing, "(-netdev |-nic |-net |\"type\":\")user"))
+    bool by_default = text_equal(text_at(tracing->vm, "vmm"), "QEMU") &&
+                      !mentions(tracing, " --?(nodefaults|netdev|nic|net|readconfig)( |$)") &&
+                      !json_array_size(value_at(tracing->vm, "paths"));
+    if (by_default || mentions(tracing, "(-netdev |-nic |-net |\"type\":\")user"))
         add_step(new_path(tracing), "sockets", "user-mode network to host sockets (payload only)");
 }
 

@@ -63,7 +63,7 @@ static bool fetch_each_flaw(struct import *import, const struct feed *feed, cons
 {
     AUTO_STRINGS struct strings ids = {0};
     AUTO_JSON json_t *shipped = json_loads((const char *)embedded_advisories, 0, NULL);
-    const struct catalogue catalogue = {shipped, {*import->store}};
+    const struct catalogue catalogue = {.shipped = shipped, .stores = {*import->store}};
     if (!catalogue_list(&catalogue, false, &ids, error))
         return false;
     for (size_t i = 0; i < ids.count; i++) {

@@ -8,6 +8,7 @@ static const struct action_kind {
     {"update-exposed", "Update the kernel: guests reach the flaw"},
     {"reboot", "Reboot: the fix is installed but not running"},
     {"update", "Update the kernel"},
+    {"lost-at-reboot", "Update before the next reboot: the newest installed kernel lacks a fix"},
     {"provider-affected", "Press the provider, whose hosts are affected"},
     {"never-audited", "Audit the hosts that have never been audited"},
     {"establish", "Find out whether the kernel has the fix"},
@@ -59,6 +60,25 @@ static const json_t *member(const json_t *report, const char *pool, const json_t
     return json_array_get(value_at(report, pool), (size_t)json_integer_value(position));
 }
 
+/* One update or reboot serves all of a host's flaws, so it is listed once, at its most urgent. */
+static void enlist_for_flaws(json_t *by_id, const json_t *report, size_t host, const json_t *cells)
+{
+    AUTO_JSON json_t *wanted = json_array();
+    size_t at;
+    const json_t *each;
+    json_array_foreach (cells, at, each)
+        add_word(wanted, action_for(member(report, "cells", each)));
+    json_array_foreach (cells, at, each) {
+        const json_t *cell = member(report, "cells", each);
+        char urgent[40];
+        text_format(urgent, sizeof urgent, "%s-exposed", action_for(cell));
+        if (!has_word(wanted, urgent))
+            enlist(by_id, action_for(cell), host, text_at(cell, "cve"));
+        if (flag_at(cell, "lost_at_reboot"))
+            enlist(by_id, "lost-at-reboot", host, text_at(cell, "cve"));
+    }
+}
+
 json_t *fleet_actions(const json_t *report)
 {
     AUTO_JSON json_t *by_id = json_object();
@@ -71,10 +91,7 @@ json_t *fleet_actions(const json_t *report)
                             json_pack("{ss ss s{} s[]}", "id", kinds[i].id, "title", kinds[i].title,
                                       "cves", "hosts"));
     json_array_foreach (value_at(report, "hosts"), host, row) {
-        json_array_foreach (value_at(row, "cells"), at, each) {
-            const json_t *cell = member(report, "cells", each);
-            enlist(by_id, action_for(cell), host, text_at(cell, "cve"));
-        }
+        enlist_for_flaws(by_id, report, host, value_at(row, "cells"));
         json_array_foreach (value_at(row, "remarks"), at, each)
             enlist(by_id, text_at(member(report, "remarks", each), "id"), host, "");
     }

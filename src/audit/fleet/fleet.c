@@ -49,13 +49,13 @@ void fleet_close(struct fleet *fleet)
 static json_t *cell_of(const json_t *finding)
 {
     return json_pack(
-        "{ss ss ss sb ss ss ss ss ss ss}", "cve", text_at(finding, "cve"), "scope",
+        "{ss ss ss sb sb ss ss ss ss ss ss}", "cve", text_at(finding, "cve"), "scope",
         text_at(finding, "scope"), "status", text_at(finding, "status"), "reboot_pending",
-        flag_at(finding, "reboot_pending"), "guest", text_at(finding, "reachable.guest"), "local",
-        text_at(finding, "reachable.local"), "comparison", text_at(finding, "evidence.comparison"),
-        "advisory", text_at(finding, "evidence.advisory"), "date",
-        text_at(finding, "evidence.advisory_date"), "next_step",
-        text_at(finding, "evidence.next_step"));
+        flag_at(finding, "reboot_pending"), "lost_at_reboot", flag_at(finding, "lost_at_reboot"),
+        "guest", text_at(finding, "reachable.guest"), "local", text_at(finding, "reachable.local"),
+        "comparison", text_at(finding, "evidence.comparison"), "advisory",
+        text_at(finding, "evidence.advisory"), "date", text_at(finding, "evidence.advisory_date"),
+        "next_step", text_at(finding, "evidence.next_step"));
 }
 
 static void add_cells(struct fleet *fleet, const json_t *audit, const json_t *platform, json_t *row)

@@ -76,8 +76,10 @@ static json_t *rows_from_json(const struct buffer *text, struct error *error)
     if (!document)
         return NULL;
     const json_t *entries = json_is_array(document) ? document : value_at(document, "platforms");
-    if (!json_is_array(entries) ||
-        (value_at(document, "schema") && number_at(document, "schema") != JSON_SCHEMA)) {
+    const json_t *schema = value_at(document, "schema");
+    bool is_ours = !schema || json_number_value(schema) == JSON_SCHEMA ||
+                   text_equal(text_at(document, "schema"), "1");
+    if (!json_is_array(entries) || !is_ours) {
         error_set(error, "it must be {\"schema\": 1, \"platforms\": [...]}, or that list alone");
         return NULL;
     }

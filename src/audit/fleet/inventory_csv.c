@@ -22,8 +22,10 @@ static void on_cell(void *bytes, size_t length, void *context)
     AUTO_FREE char *text = allocate(length + 1, 1);
     if (length)
         memcpy(text, bytes, length);
-    for (char *space = text; (space = strstr(space, "\xc2\xa0"));)
-        space[0] = space[1] = ' ';
+    for (char *space = text; (space = strstr(space, "\xc2\xa0"));) {
+        *space = ' ';
+        memmove(space + 1, space + 2, strlen(space + 1));
+    }
     json_array_append_new(reader->cells, json_text(text_trim(text)));
 }
 

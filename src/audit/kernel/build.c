@@ -207,6 +207,10 @@ static void as_upstream(const struct build_clues *clues, struct build *build)
         name(build, other, "linux", clues->release);
     } else if (!text_matches(clues->release, "^([0-9]+(\\.[0-9]+)+(-rc[0-9]+)?)(.*)$", &parts)) {
         give_up(build, "uname -r does not begin with a kernel's version");
+    } else if (text_matches(clues->version, " [A-Za-z]+ [0-9]+\\.[0-9.]+[^ ]*-[0-9]", NULL)) {
+        give_up(build, "uname -v names a package of a distributor that is not known here");
+    } else if (text_matches(parts.group[4], "^-v[678]l?(-16k)?\\+$", NULL)) {
+        name(build, "raspberrypi", "linux", clues->release);
     } else if (text_matches(parts.group[4], "^-[0-9]|^\\+(deb|bpo)", NULL) &&
                !text_matches(parts.group[4], "^-[0-9]{5}-g[0-9a-f]+", NULL)) {
         give_up(build, "it has a distributor's build number, but nothing says whose");

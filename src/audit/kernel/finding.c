@@ -14,8 +14,25 @@ static const struct build *installed_fix(const struct host *host, const json_t *
     return best;
 }
 
-static void put_next_step(json_t *evidence, const struct host *host, const struct verdict *verdict,
-                          const struct build *waiting)
+static void put_way_to_know(json_t *evidence, const struct build *build, const json_t *flaw)
+{
+    AUTO_JSON json_t *fixes = other_fixes(build, flaw);
+    AUTO_BUFFER struct buffer list = {0};
+    const char *key = "next_step";
+    if (json_array_size(fixes) && !*text_at(evidence, "fixed_in"))
+        put_format(evidence, key, "move to a stream for which %s names a fix: %s", build->vendor,
+                   join_words(fixes, ", ", &list));
+    else if (text_matches(build->vendor, "^(upstream|debian|ubuntu|almalinux|rhel)$", NULL))
+        put_format(evidence, key, "run `bulkhead advisories update --source %s`", build->vendor);
+    else
+        put_format(evidence, key,
+                   "ask %s, and give its answer to `bulkhead advisories import`; "
+                   "`update` has no feed for it",
+                   build->vendor);
+}
+
+static void put_next_step(json_t *evidence, const struct host *host, const json_t *flaw,
+                          const struct verdict *verdict, const struct build *waiting)
 {
     const struct build *build = &host->running;
     const char *key = "next_step", *where = host->container ? " on the container's host" : "";
@@ -35,9 +52,7 @@ static void put_next_step(json_t *evidence, const struct host *host, const struc
                    host->container ? "audit the container's host itself"
                                    : "ask whoever built this kernel");
     else
-        put_format(evidence, key,
-                   "run `bulkhead advisories update`, or get the word of %s and import it",
-                   build->vendor);
+        put_way_to_know(evidence, build, flaw);
 }
 
 static void add_upstream_hint(json_t *notes, const struct build *build, const json_t *flaw)
@@ -50,6 +65,20 @@ static void add_upstream_hint(json_t *notes, const struct build *build, const js
     if (hint.basis && !text_ends_with(number, ".0"))
         add_format(notes, "upstream %s would be %s, but a distributor's patches can change that",
                    number, status_name(hint.status));
+}
+
+/* A higher version can lack the fix, and boot loaders start the highest. */
+static bool add_reboot_warning(json_t *notes, const struct host *host, const json_t *flaw)
+{
+    const struct build *newest = &host->running;
+    for (size_t i = 0; i < host->installed_count; i++)
+        if (build_compare(&host->installed[i], newest->version) > 0)
+            newest = &host->installed[i];
+    if (newest == &host->running || judge_build(newest, flaw).status != STATUS_AFFECTED)
+        return false;
+    add_format(notes, "%s is installed and lacks the fix; a reboot is likely to start it",
+               newest->uname);
+    return true;
 }
 
 static json_t *notes_on(const struct host *host, const json_t *flaw, const struct verdict *verdict)
@@ -85,11 +114,13 @@ json_t *kernel_finding(const struct host *host, const json_t *flaw)
     put_text(evidence, "source", text_at(verdict.basis, "source"));
     put_text(evidence, "fixed_in", verdict.target);
     put_text(evidence, "comparison", verdict.comparison);
-    put_next_step(evidence, host, &verdict, waiting);
+    put_next_step(evidence, host, flaw, &verdict, waiting);
     if (live_patched)
         put_text(evidence, "next_step", "install a fixed kernel too: a live patch ends at reboot");
     json_object_set_new(evidence, "notes", notes_on(host, flaw, &verdict));
-    return json_pack("{ss ss ss sb sb so}", "cve", text_at(flaw, "cve"), "scope", "this-kernel",
+    bool lost = (waiting || verdict.status == STATUS_FIXED) &&
+                add_reboot_warning(value_at(evidence, "notes"), host, flaw);
+    return json_pack("{ss ss ss sb sb sb so}", "cve", text_at(flaw, "cve"), "scope", "this-kernel",
                      "status", status_name(verdict.status), "reboot_pending", waiting != NULL,
-                     "live_patched", live_patched, "evidence", evidence);
+                     "live_patched", live_patched, "lost_at_reboot", lost, "evidence", evidence);
 }

@@ -54,6 +54,15 @@ static bool same_stream(const char *ours, const char *theirs)
     return strncmp(ours, theirs, length) == 0 && !isdigit((unsigned char)theirs[length]);
 }
 
+/* The next stream may have branched before a fix came to the main line; the one after cannot. */
+static bool inherits(const struct build *build, const json_t *statement)
+{
+    const char *ours = strchr(build->release, '.');
+    const char *theirs = strrchr(text_at(statement, "fixed"), '_');
+    return flag_at(statement, "main_line") && ours && theirs &&
+           strtol(ours + 1, NULL, 10) - 2 >= strtol(theirs + 1, NULL, 10);
+}
+
 static bool is_about(const json_t *statement, const struct build *build)
 {
     const char *release = text_at(statement, "release");
@@ -79,7 +88,7 @@ static enum fit fit_of(const json_t *statement, const struct build *build)
         return FIT_STREAM;
     /* Red Hat keeps old streams alive. Its rebuilds have one line for each major release. */
     if (has_streams(build) && *fixed)
-        return build_is_from(build, "rhel") ? FIT_NONE : FIT_RELEASE;
+        return build_is_from(build, "rhel") && !inherits(build, statement) ? FIT_NONE : FIT_RELEASE;
     if (has_streams(build) && strchr(release, '.'))
         return text_equal(release, build->release) ? FIT_STREAM : FIT_NONE;
     bool series_has_own_package = build_is_from(build, "debian") || build_is_from(build, "ubuntu");
@@ -153,8 +162,22 @@ static struct verdict judge_by_distributor(const struct build *build, const json
             best_fit = fit;
         }
     }
-    SET_TEXT(best.target, text_at(best.basis, "fixed"));
+    /* A final ~ only makes room for a backport's suffix, as in 6.12.95-1~deb12u1. */
+    const char *fixed = text_at(best.basis, "fixed");
+    text_format(best.target, sizeof best.target, "%.*s",
+                (int)strlen(fixed) - text_ends_with(fixed, "~"), fixed);
     return best;
+}
+
+json_t *other_fixes(const struct build *build, const json_t *flaw)
+{
+    json_t *fixes = json_array();
+    size_t index;
+    const json_t *statement;
+    json_array_foreach (value_at(flaw, "statements"), index, statement)
+        if (is_about(statement, build) && *text_at(statement, "fixed"))
+            add_word(fixes, text_at(statement, "fixed"));
+    return fixes;
 }
 
 struct verdict judge_build(const struct build *build, const json_t *flaw)

@@ -24,6 +24,8 @@ MUST_CHECK bool status_parse(const char *name, enum status *status);
 struct verdict verdict_of(enum status status, const json_t *basis, const char *format, ...)
     PRINTF_LIKE(3);
 struct verdict judge_build(const struct build *build, const json_t *flaw);
+/* The distributor's fixed versions of this package, whatever their stream or series. */
+json_t *other_fixes(const struct build *build, const json_t *flaw);
 /* By the kernel.org number alone. */
 struct verdict judge_upstream(const char *version, const json_t *flaw);
 /* Fixed if an applied patch is tied to this very flaw, else unknown. */
