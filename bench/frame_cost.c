@@ -4,9 +4,10 @@
 #include <time.h>
 #include <unistd.h>
 
+#include "base/bytes.h"
 #include "frame/checksum.h"
-#include "gate/uplink/reply.h"
 #include "supervisor/tap_device.h"
+#include "wire/gate_message.h"
 
 enum {
     ROUNDS = 15,
@@ -24,21 +25,21 @@ static int tap;
 
 static void build(struct sample *sample, uint32_t payload)
 {
-    const struct reply packet = {
-        IP4(192, 0, 2, 1), IP4(192, 0, 2, 2), PROTO_TCP, TCP_SIZE + payload, 0, NULL};
     struct writer out = writer_of(sample->bytes, sizeof sample->bytes);
     bool is_tso = payload > MTU_DEFAULT;
     put_bytes(&out, (uint8_t[]){VNET_NEEDS_CSUM, is_tso ? GSO_TCP4 : GSO_NONE, 0, 0}, 4);
     put_le16(&out, is_tso ? 1448 : 0);
     put_bytes(&out, (uint8_t[]){TRANSPORT, 0, TCP_CHECKSUM, 0, 0, 0}, 6);
-    put_bytes(&out, gateway_mac, MAC_SIZE);
-    put_bytes(&out, "\x02guest", MAC_SIZE);
+    put_bytes(&out, "\x02other\x02guest", 2 * MAC_SIZE);
     put_be16(&out, ETHER_IP4);
-    put_ip4_header(&out, &packet, 0, IP4_DONT_FRAGMENT);
-    uint8_t *tcp = put_space(&out, packet.length);
+    uint8_t *ip = out.start + out.used;
+    put_be32(&out, 0x45000000 | (IP4_SIZE + TCP_SIZE + payload));
+    put_be32(&out, IP4_DONT_FRAGMENT);
+    put_bytes(&out, (uint8_t[]){64, PROTO_TCP, 0, 0, 192, 0, 2, 1, 192, 0, 2, 2}, 12);
+    checksum_ip4_header(ip, IP4_SIZE);
+    uint8_t *tcp = put_space(&out, TCP_SIZE + payload);
     store_be16(tcp + TCP_DATA_OFFSET, 0x5000 | FLAG_ACK);
-    store_be16(tcp + TCP_CHECKSUM,
-               sum_addresses(packet.source, packet.destination, PROTO_TCP, packet.length));
+    store_be16(tcp + TCP_CHECKSUM, sum_pseudo_header(ip, 4, PROTO_TCP, TCP_SIZE + payload));
     sample->length = out.used;
 }
 
@@ -82,7 +83,7 @@ int main(int argc, char **argv)
         say("%s", error.text);
         return 1;
     }
-    build(&large, REPLY_TRANSPORT_MAX - TCP_SIZE);
+    build(&large, IP_LENGTH_MAX - IP4_SIZE - TCP_SIZE);
     build(&small, SMALL_PAYLOAD);
     copy_and_validate(&small);
     finished = copy;

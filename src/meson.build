@@ -52,14 +52,7 @@ unpacker = declare_dependency(include_directories: headers, dependencies: unpack
 
 subdir('gate')
 
-image_sources = files(
-  'image/cpio.c', 'image/kernel.c', 'image/kernel_fetch.c', 'image/kernel_modules.c',
-  'image/kernel_source.c', 'image/progress.c', 'image/pull.c', 'image/root_busybox.c',
-  'image/root_tar.c', 'image/settings.c', 'image/store.c')
-image_needs = [jail]
-image = declare_dependency(include_directories: headers, dependencies: image_needs,
-  link_with: static_library('image', image_sources, include_directories: headers,
-    dependencies: image_needs))
+subdir('image')
 
 workspace_sources = files(
   'workspace/change_report.c', 'workspace/changes.c', 'workspace/copy_in.c',

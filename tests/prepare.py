@@ -59,9 +59,9 @@ def unpacked_kernel() -> Path:
                 if path.read_text() == version)
 
 
-def make_debian_root() -> None:
+def make_debian_root(tar: Path = DEBIAN_TAR, packages: str = PACKAGES) -> None:
     """From the host's own mirror and release, with the host's way of reaching it."""
-    if DEBIAN_TAR.exists():
+    if tar.exists():
         return
     print("making a Debian root for the tests; this happens once", file=sys.stderr)
     release = re.search(r"VERSION_CODENAME=(\w+)", Path("/etc/os-release").read_text())
@@ -69,13 +69,13 @@ def make_debian_root() -> None:
     sources = [path for path in [apt / "sources.list", *sorted(apt.glob("sources.list.d/debian*"))]
                if path.exists() and path.stat().st_size]
     settings = subprocess.check_output(["apt-config", "dump", "Acquire::http"], text=True)
-    partial = BUILD / "debian-root.partial.tar"
+    partial = tar.with_suffix(".partial.tar")
     made = subprocess.run(
-        ["mmdebstrap", "--quiet", "--variant=essential", f"--include={PACKAGES}",
+        ["mmdebstrap", "--quiet", "--variant=essential", f"--include={packages}",
          *(f"--aptopt={line}" for line in settings.splitlines()),
          release.group(1) if release else "stable", str(partial), *map(str, sources)])
     if made.returncode == 0:
-        partial.rename(DEBIAN_TAR)
+        partial.rename(tar)
 
 
 if __name__ == "__main__":

@@ -70,7 +70,7 @@ static void note(struct denials *denials, const char *key, json_t *record, const
     size_t known = json_object_size(denials->denied);
     event_log_write(denials->log, "denied", json_copy(record));
     json_object_set_new(record, "count", json_integer(1));
-    json_object_set_new(denials->denied, key, record);
+    json_object_set_new_nocheck(denials->denied, key, record);
     if (known < DENIALS_TOLD_MAX)
         notify("%s", line);
     else if (known == DENIALS_TOLD_MAX)
@@ -79,12 +79,25 @@ static void note(struct denials *denials, const char *key, json_t *record, const
 
 void denials_add(struct denials *denials, const struct destination *to, struct verdict verdict)
 {
-    struct destination_text key = destination_format(to);
-    struct error why;
+    denials_add_request(denials, to, NULL, NULL, verdict);
+}
+
+void denials_add_request(struct denials *denials, const struct destination *to, const char *method,
+                         const char *path, struct verdict verdict)
+{
+    char bare_path[RULE_TEXT_MAX] = "";
+    struct error key, why;
+    if (method)
+        text_format(bare_path, sizeof bare_path, "%.*s", (int)strcspn(path, "?"), path);
+    error_set(&key, "%s %s %s", destination_format(to).text, method ? method : "", bare_path);
     if (!is_new(denials, key.text))
         return;
-    verdict_explain(verdict, to, NULL, NULL, &why);
-    note(denials, key.text, verdict_json(verdict, to, NULL, NULL), why.text);
+    json_t *record = verdict_json(verdict, to, method, path);
+    if (method)
+        json_object_update_new(
+            record, json_pack("{so so}", "method", json_text(method), "path", json_text(bare_path)));
+    verdict_explain(verdict, to, method, path, &why);
+    note(denials, key.text, record, why.text);
 }
 
 void denials_add_hello(struct denials *denials, const struct destination *to, enum refusal refusal,

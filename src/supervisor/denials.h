@@ -21,6 +21,9 @@ struct denials {
 void denials_open(struct denials *denials, struct event_log *log);
 void denials_close(struct denials *denials);
 void denials_add(struct denials *denials, const struct destination *to, struct verdict verdict);
+/* For a request that the courier refused. */
+void denials_add_request(struct denials *denials, const struct destination *to, const char *method,
+                         const char *path, struct verdict verdict);
 /* For a flow that the gate ended because of its ClientHello. */
 void denials_add_hello(struct denials *denials, const struct destination *to, enum refusal refusal,
                        const char *named);
