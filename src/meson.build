@@ -65,17 +65,19 @@ workspace = declare_dependency(include_directories: headers, dependencies: works
     dependencies: workspace_needs))
 
 supervisor_sources = files(
-  'supervisor/accelerator.c', 'supervisor/access.c', 'supervisor/counter_files.c',
-  'supervisor/counter_report.c', 'supervisor/denials.c', 'supervisor/dial.c',
-  'supervisor/entrances.c', 'supervisor/flows.c', 'supervisor/grants.c', 'supervisor/guest.c',
-  'supervisor/helper.c', 'supervisor/hosts.c', 'supervisor/loopback.c', 'supervisor/network.c',
-  'supervisor/orders.c', 'supervisor/outcome.c', 'supervisor/output_log.c', 'supervisor/proxy.c',
-  'supervisor/quarantine.c', 'supervisor/registry.c', 'supervisor/relay.c', 'supervisor/routes.c',
-  'supervisor/samples.c', 'supervisor/sandbox.c', 'supervisor/scratch.c', 'supervisor/serve.c',
-  'supervisor/service.c', 'supervisor/session.c', 'supervisor/signals.c',
-  'supervisor/start_event.c', 'supervisor/station.c', 'supervisor/stdio_relays.c',
-  'supervisor/tap_calls.c', 'supervisor/tap_device.c', 'supervisor/terminal_filter.c',
-  'supervisor/transfer.c', 'supervisor/unsent.c', 'supervisor/vmm.c', 'supervisor/wrapped_vmm.c')
+  'supervisor/accelerator.c', 'supervisor/access.c', 'supervisor/boot.c',
+  'supervisor/counter_files.c', 'supervisor/counter_report.c', 'supervisor/denials.c',
+  'supervisor/dial.c', 'supervisor/entrances.c', 'supervisor/flows.c', 'supervisor/grants.c',
+  'supervisor/guest.c', 'supervisor/helper.c', 'supervisor/hosts.c', 'supervisor/loopback.c',
+  'supervisor/monitor.c', 'supervisor/network.c', 'supervisor/orders.c', 'supervisor/outcome.c',
+  'supervisor/output_log.c', 'supervisor/proxy.c', 'supervisor/quarantine.c',
+  'supervisor/registry.c', 'supervisor/relay.c', 'supervisor/routes.c', 'supervisor/samples.c',
+  'supervisor/sandbox.c', 'supervisor/scratch.c', 'supervisor/serve.c', 'supervisor/service.c',
+  'supervisor/session.c', 'supervisor/signals.c', 'supervisor/start_event.c',
+  'supervisor/station.c', 'supervisor/stdio_relays.c', 'supervisor/tap_calls.c',
+  'supervisor/tap_device.c', 'supervisor/template.c', 'supervisor/template_file.c',
+  'supervisor/terminal_filter.c', 'supervisor/transfer.c', 'supervisor/unsent.c',
+  'supervisor/vmm.c', 'supervisor/wrapped_vmm.c')
 supervisor_needs = [frame, policy, events, image, workspace, dependency('threads')]
 supervisor = declare_dependency(include_directories: headers, dependencies: supervisor_needs,
   link_with: static_library('supervisor', supervisor_sources, include_directories: headers,

@@ -20,7 +20,7 @@ enum {
 struct settings {
     struct sandbox_plan plan;
     const char *workspace, *out_directory, *result_path, *setup;
-    bool no_workspace, cold, detach;
+    bool no_workspace, detach;
 };
 
 static bool add_result(void *results, const char *path, struct error *error)
@@ -74,7 +74,7 @@ static const struct option_spec options[] = {
      "tcg is no security boundary"},
     {"kernel", 0, "PATH", set_text, AT(plan.kernel_choice),
      "a linux-image .deb, its directory or a vmlinuz"},
-    {"cold", 0, NULL, set_flag, AT(cold), "boot the guest's kernel, as every run does"},
+    {"cold", 0, NULL, set_flag, AT(plan.cold), "boot the guest; use and make no template"},
     JOB_OPTIONS,
     {0},
 };

@@ -39,11 +39,8 @@ static void drain_network(struct worker *worker)
 
 static bool run_job(struct worker *worker, struct error *error)
 {
-    if (!system_set_clock_and_seed(&worker->job, error) ||
-        !system_mount_root(worker->job.keeps_disk, error) || !network_configure(error))
-        return false;
-    memory_end_stalls(&worker->loop);
-    if (!worker_run(worker, error))
+    guest_message_send(&worker->channel, &(struct guest_message){.type = GUEST_AWAKE});
+    if (!system_become_unique(&worker->job, error) || !worker_run(worker, error))
         return false;
     drain_network(worker);
     return true;
@@ -60,10 +57,15 @@ int main(void)
     }
     umask(0);
     int port = system_boot(&error);
-    if (port < 0) {
+    if (port < 0 || !system_mount_root(getenv(KEEPS_DISK_VARIABLE) != NULL, &error) ||
+        !network_configure(&error)) {
         say("%s", error.text);
         reboot(RB_AUTOBOOT);
     }
-    worker_open(&worker, port);
+    worker_open(&worker);
+    memory_end_stalls(&worker.loop);
+    system_warm_caches();
+    /* A template is taken here. */
+    worker_await_job(&worker, port);
     worker_finish(&worker, run_job(&worker, &error), &error);
 }

@@ -12,10 +12,11 @@
 
 #include "base/files.h"
 
-#define HOST_NAME "bulkhead"
+#define HOSTS "::1 localhost\n127.0.0.1 localhost "
 
 enum {
-    DEVICE_WAIT_MS = 20 * 1000
+    DEVICE_WAIT_MS = 20 * 1000,
+    WARMED_MAX = 2 * MIB
 };
 
 struct mount_point {
@@ -121,6 +122,8 @@ static bool put_file(const char *path, const char *text, struct error *error)
     return write_file(path, text, strlen(text), 0644, error);
 }
 
+static bool has_machine_id;
+
 static bool furnish(struct error *error)
 {
     const unsigned long plain = MS_NOSUID | MS_NODEV;
@@ -144,9 +147,8 @@ static bool furnish(struct error *error)
     mkdir("/root", 0700);
     mkdir("/run", 0755);
     mkdir("/tmp", 01777);
-    return (sethostname(HOST_NAME, strlen(HOST_NAME)) == 0 ||
-            fail_errno(error, "cannot name the guest")) &&
-           put_file("/etc/hosts", "127.0.0.1 localhost " HOST_NAME "\n::1 localhost\n", error) &&
+    has_machine_id = path_exists("/etc/machine-id");
+    return put_file("/etc/hosts", HOSTS "\n", error) &&
            put_file("/etc/resolv.conf", "nameserver 198.19.255.1\n", error);
 }
 
@@ -155,7 +157,18 @@ bool system_mount_root(bool keeps_disk, struct error *error)
     return mount_disks(keeps_disk, error) && enter_root(error) && furnish(error);
 }
 
-bool system_set_clock_and_seed(const struct job *job, struct error *error)
+void system_warm_caches(void)
+{
+    static const char *const used_by_most[] = {"/bin/sh", "/etc/passwd", "/etc/group"};
+    for (size_t i = 0; i < COUNT_OF(used_by_most); i++) {
+        AUTO_CLOSE int fd = open(used_by_most[i], O_RDONLY | O_CLOEXEC | O_NONBLOCK);
+        char bytes[16 * KIB];
+        for (size_t total = 0; total < WARMED_MAX && read(fd, bytes, sizeof bytes) > 0;)
+            total += sizeof bytes;
+    }
+}
+
+static bool set_clock_and_seed(const struct job *job, struct error *error)
 {
     struct {
         int bits, size;
@@ -166,6 +179,32 @@ bool system_set_clock_and_seed(const struct job *job, struct error *error)
     memcpy(entropy.bytes, job->seed, SEED_SIZE);
     AUTO_CLOSE int random = open("/dev/urandom", O_WRONLY | O_CLOEXEC);
     return (clock_settime(CLOCK_REALTIME, &now) == 0 &&
-            ioctl(random, RNDADDENTROPY, &entropy) == 0) ||
+            ioctl(random, RNDADDENTROPY, &entropy) == 0 && ioctl(random, RNDRESEEDCRNG) == 0) ||
            fail_errno(error, "cannot set the guest's clock and random seed");
+}
+
+/* Writing in place is the cheapest way, and this is on the path of every start. */
+static bool rewrite(const char *path, off_t at, const char *text)
+{
+    AUTO_CLOSE int fd = open(path, O_WRONLY | O_CLOEXEC | O_NOFOLLOW | O_NONBLOCK);
+    return fd >= 0 && pwrite(fd, text, strlen(text), at) == (ssize_t)strlen(text);
+}
+
+bool system_become_unique(const struct job *job, struct error *error)
+{
+    char line[sizeof job->host_name + 1];
+    uint8_t machine[16];
+    if (!set_clock_and_seed(job, error))
+        return false;
+    text_format(line, sizeof line, "%s\n", job->host_name);
+    if (sethostname(job->host_name, strlen(job->host_name)) < 0 ||
+        !rewrite("/etc/hosts", strlen(HOSTS), line))
+        return fail_errno(error, "cannot name the guest");
+    if (has_machine_id) {
+        random_fill(machine, sizeof machine);
+        text_hex(line, machine, sizeof machine);
+        memcpy(line + 2 * sizeof machine, "\n", 2);
+        rewrite("/etc/machine-id", 0, line);
+    }
+    return true;
 }

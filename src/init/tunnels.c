@@ -14,7 +14,8 @@ static int run_another_job(const void *context)
     static struct worker worker;
     const struct job *first = context;
     struct error error;
-    worker_open(&worker, STDIN_FILENO);
+    worker_open(&worker);
+    worker_await_job(&worker, STDIN_FILENO);
     env_inherit(&worker.job.env, &first->env);
     if (!worker.job.user[0])
         memcpy(worker.job.user, first->user, USER_SIZE);

@@ -88,11 +88,8 @@ static void reap(struct watch *watch, uint32_t events)
             worker->task = (struct child){.status = status};
 }
 
-void worker_open(struct worker *worker, int fd)
+void worker_open(struct worker *worker)
 {
-    /* Until the host's side is open a port reads as ended, and only a blocking write waits for it.
-     */
-    const uint8_t hello[CHANNEL_HEADER_SIZE + 1] = {FRAME_MESSAGE, 0, 1, 0, 0, 0, GUEST_HELLO};
     sigset_t children;
     sigemptyset(&children);
     sigaddset(&children, SIGCHLD);
@@ -101,9 +98,17 @@ void worker_open(struct worker *worker, int fd)
     worker->stdin_fd = worker->stdout_fd = worker->stderr_fd = worker->terminal = -1;
     worker->reaper =
         (struct watch){.fd = signalfd(-1, &children, SFD_NONBLOCK | SFD_CLOEXEC), .ready = reap};
-    if (!loop_open(&worker->loop) || !write_all(fd, hello, sizeof hello))
-        _exit(1);
+    INVARIANT(loop_open(&worker->loop));
     watch_set(&worker->loop, &worker->reaper, EPOLLIN);
+}
+
+void worker_await_job(struct worker *worker, int fd)
+{
+    /* Until the host's side is open a port reads as ended, and only a blocking write waits for it.
+     */
+    const uint8_t hello[CHANNEL_HEADER_SIZE + 1] = {FRAME_MESSAGE, 0, 1, 0, 0, 0, GUEST_HELLO};
+    if (!write_all(fd, hello, sizeof hello))
+        _exit(1);
     worker->channel.message_max = JOB_MESSAGE_MAX;
     worker->channel.on_message = take_message;
     channel_open(&worker->channel, &worker->loop, fd);

@@ -21,8 +21,10 @@ struct worker {
     int stdin_fd, files_fd, stdout_fd, stderr_fd, terminal;
 };
 
-/* Greets the host and waits for the job. `worker` must be zeroed but for its hooks. */
-void worker_open(struct worker *worker, int fd);
+/* `worker` must be zeroed but for its hooks. */
+void worker_open(struct worker *worker);
+/* Greets the host first. */
+void worker_await_job(struct worker *worker, int fd);
 /* One turn. If the host has gone, this ends the task and the process. */
 void worker_step(struct worker *worker, bool busy);
 MUST_CHECK bool worker_run(struct worker *worker, struct error *error);

@@ -26,12 +26,16 @@ enum {
     JAIL_GRANTS_MAX = 24
 };
 
+/* In a file system of the jail's own, which ends with it. */
+#define JAIL_MEMORY_FILE "/memory/file"
+
 struct jail {
     const struct jail_profile *profile;
     struct jail_layers layers;
     struct jail_grant grants[JAIL_GRANTS_MAX];
     size_t grant_count;
     rlim_t max_file_size;
+    uint64_t memory_file_size; /* if not 0, and with namespaces: of JAIL_MEMORY_FILE */
 };
 
 void jail_grant(struct jail *jail, const char *path, enum jail_access access);

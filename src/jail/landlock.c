@@ -71,6 +71,10 @@ bool landlock_enter(const struct jail *jail, struct error *error)
         if (!allow(ruleset, jail->grants[i].path, rights[jail->grants[i].access] & handled.files,
                    error))
             return false;
+    if (jail->memory_file_size && jail->layers.namespaces &&
+        !allow(ruleset, JAIL_MEMORY_FILE, (reading | LANDLOCK_ACCESS_FS_WRITE_FILE) & handled.files,
+               error))
+        return false;
     if (jail->profile->writes_here &&
         !allow(ruleset, ".", (reading | writing) & handled.files, error))
         return false;

@@ -55,6 +55,18 @@ static bool bind_into_root(const char *source, const char *place, uint64_t attri
            fail_errno(error, "cannot mount %s", source);
 }
 
+static bool make_memory_file(uint64_t size, struct error *error)
+{
+    char directory[] = NEW_ROOT JAIL_MEMORY_FILE, options[64];
+    path_to_parent(directory);
+    text_format(options, sizeof options, "size=%ju,nr_inodes=2,mode=700", (uintmax_t)size);
+    if (mkdir(directory, 0700) < 0 ||
+        mount("memory", directory, "tmpfs", MS_NOSUID | MS_NODEV | MS_NOEXEC, options) < 0)
+        return fail_errno(error, "cannot mount a place for the guest's memory");
+    AUTO_CLOSE int fd = open(NEW_ROOT JAIL_MEMORY_FILE, O_RDWR | O_CREAT | O_CLOEXEC, 0600);
+    return ftruncate(fd, (off_t)size) == 0 || fail_errno(error, "cannot size the guest's memory");
+}
+
 static bool build_root(const struct jail *jail, struct error *error)
 {
     if (mount(NULL, "/", NULL, MS_REC | MS_PRIVATE, NULL) < 0 ||
@@ -66,6 +78,8 @@ static bool build_root(const struct jail *jail, struct error *error)
         if (!bind_into_root(grant->path, grant->path, MOUNT_ATTR_RDONLY | devices, error))
             return false;
     }
+    if (jail->memory_file_size && !make_memory_file(jail->memory_file_size, error))
+        return false;
     return !jail->profile->writes_here ||
            bind_into_root(".", WORK_DIRECTORY, MOUNT_ATTR_NODEV | MOUNT_ATTR_NOEXEC, error);
 }

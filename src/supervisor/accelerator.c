@@ -83,3 +83,13 @@ uint64_t tsc_khz(void)
     struct moment second = read_both_clocks();
     return (second.ticks - first.ticks) * 1000000 / (second.nanoseconds - first.nanoseconds);
 }
+
+struct digest processor_identity(void)
+{
+    static const unsigned leaves[] = {0, 1, 7, 0x80000001, 0x80000002, 0x80000003, 0x80000004};
+    unsigned words[COUNT_OF(leaves)][4] = {0};
+    for (size_t i = 0; i < COUNT_OF(leaves); i++)
+        __get_cpuid_count(leaves[i], 0, &words[i][0], &words[i][1], &words[i][2], &words[i][3]);
+    words[1][1] = 0; /* names the core that we happen to run on */
+    return digest_of(words, sizeof words);
+}

@@ -1,6 +1,7 @@
 /* How the guest's processor is run. */
 #pragma once
 
+#include "base/digest.h"
 #include "base/error.h"
 
 enum accelerator {
@@ -15,3 +16,5 @@ MUST_CHECK bool kvm_usable(struct error *why);
 MUST_CHECK bool accelerator_choose(enum accelerator *accelerator, struct error *error);
 /* The rate of the time-stamp counter. An emulated guest that has to measure it may hang. */
 uint64_t tsc_khz(void);
+/* Of its model and features. */
+struct digest processor_identity(void);

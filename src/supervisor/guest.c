@@ -31,6 +31,9 @@ static bool take_message(struct channel *channel, struct reader *in)
         error_set(&guest->failure, "%s", message.text);
         return true;
     }
+    guest->awake |= message.type != GUEST_HELLO;
+    if (message.type == GUEST_AWAKE)
+        return true;
     if (message.type == GUEST_TUNNEL_CLOSED || message.type == GUEST_HALTED) {
         guest->halted |= message.type == GUEST_HALTED;
         guest->tunnel_in_use[message.tunnel] &= message.type != GUEST_TUNNEL_CLOSED;

@@ -24,7 +24,7 @@ struct guest {
         SETUP_FAILED
     } setup;
     bool tunnel_in_use[TUNNELS_MAX]; /* on the guest's side */
-    bool halted;
+    bool awake, halted;
     bool failed;
     struct error failure;
 };

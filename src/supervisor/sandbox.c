@@ -4,10 +4,9 @@
 #include <unistd.h>
 
 #include "image/store.h"
+#include "supervisor/boot.h"
 #include "supervisor/counter_report.h"
 #include "supervisor/output_log.h"
-#include "supervisor/scratch.h"
-#include "supervisor/station.h"
 
 #define DEFAULT_PATH "PATH=/usr/local/sbin:/usr/local/bin:/usr/sbin:/usr/bin:/sbin:/bin"
 
@@ -23,10 +22,9 @@ struct sandbox {
     struct image image;
     struct station station;
     struct entrances entrances;
-    struct vmm vmm;
+    struct boot boot;
     struct helper saver; /* of the setup's result */
     int root_fd;         /* our end of its pipe, until the guest is there */
-    int console_log;
     struct timer patience;
 };
 
@@ -44,7 +42,7 @@ static void patience_ended(struct timer *timer)
     char line[300];
     error_set(&error, "the guest did not boot within %d s; its console's last line: %s",
               BOOT_PATIENCE_MS / 1000,
-              tail_line(&sandbox->vmm.console.tail, "", line, sizeof line));
+              tail_line(&sandbox->boot.vmm.console.tail, "", line, sizeof line));
     session_fail(&sandbox->session, &error);
 }
 
@@ -99,48 +97,10 @@ static bool enrol(struct sandbox *sandbox, struct error *error)
             path_join(plan->session.workspace.manifest_path, entry->path, "manifest", error));
 }
 
-/* It has a name even if the sandbox has none, so that a quarantine can keep it. */
-static int open_disk(struct sandbox *sandbox, struct error *error)
-{
-    const struct sandbox_plan *plan = sandbox->plan;
-    char path[PATH_MAX];
-    if (plan->reopen_disk)
-        return fcntl(plan->reopen_disk, F_DUPFD_CLOEXEC, 0);
-    return path_join(path, sandbox->station.entry.path, "disk", error)
-               ? scratch_create(path, plan->machine.disk, plan->name != NULL, error)
-               : -1;
-}
-
-/* Returns our end of the channel, or -1. */
-static int start_machine(struct sandbox *sandbox, struct error *error)
-{
-    struct sandbox_plan *plan = sandbox->plan;
-    struct station *station = &sandbox->station;
-    const struct gate_config config = {.link = LINK_VHOST_USER, .mtu = plan->machine.mtu};
-    AUTO_CLOSE int disk = open_disk(sandbox, error);
-    AUTO_CLOSE int channel = -1, vmms_channel = -1, link = -1, vmms_link = -1;
-    if (disk < 0)
-        return -1;
-    if (!make_socket_pair(SOCK_STREAM, &channel, &vmms_channel) ||
-        !make_socket_pair(SOCK_STREAM, &link, &vmms_link)) {
-        error_set_errno(error, "cannot make a socket pair");
-        return -1;
-    }
-    sandbox->console_log =
-        openat(station->entry.directory, "console.log", O_WRONLY | O_CREAT | O_CLOEXEC, 0600);
-    const struct vmm_fds fds = {sandbox->image.fd, disk, vmms_channel, vmms_link,
-                                sandbox->console_log};
-    if (!vmm_start(&sandbox->vmm, station->loop, &plan->machine, fds, error) ||
-        !station_start_network(station, config, -1, plan->session.job.setup.count > 0, error))
-        return -1;
-    network_attach(&station->network, take_fd(&link));
-    return take_fd(&channel);
-}
-
 static void hold(struct station *station, bool held)
 {
     struct sandbox *sandbox = CONTAINER_OF(station, struct sandbox, station);
-    (held ? child_freeze : child_thaw)(&sandbox->vmm.qemu.child);
+    (held ? child_freeze : child_thaw)(&sandbox->boot.vmm.qemu.child);
     session_hold(&sandbox->session, held);
     timer_stop(&sandbox->patience);
     if (held)
@@ -151,7 +111,8 @@ static void hold(struct station *station, bool held)
 
 static int open_memory(struct station *station, struct error *error)
 {
-    return vmm_open_memory(&CONTAINER_OF(station, struct sandbox, station)->vmm, O_RDONLY, error);
+    return vmm_open_memory(&CONTAINER_OF(station, struct sandbox, station)->boot.vmm, O_RDONLY,
+                           error);
 }
 
 static int save_image(const void *context)
@@ -187,6 +148,7 @@ static void complete_job(struct sandbox *sandbox)
     if (!job->user[0])
         text_format(job->user, sizeof job->user, "%s", sandbox->image.user);
     job->keeps_disk = plan->machine.keeps_disk = plan->name || plan->reopen_disk;
+    text_format(job->host_name, sizeof job->host_name, "%.12s", sandbox->station.log.id);
     job->sends_root = plan->saved_image != NULL;
 }
 
@@ -199,13 +161,22 @@ static bool start(struct sandbox *sandbox, struct error *error)
         !session_begin(&sandbox->session, error))
         return false;
     timer_start(&sandbox->session.loop, &sandbox->patience, BOOT_PATIENCE_MS);
-    AUTO_CLOSE int channel = -1;
-    if (!enrol(sandbox, error))
+    const struct gate_config config = {.link = LINK_VHOST_USER, .mtu = plan->machine.mtu};
+    if (!enrol(sandbox, error) || !station_start_network(&sandbox->station, config, -1,
+                                                         plan->session.job.setup.count > 0, error))
         return false;
     complete_job(sandbox);
-    return (channel = start_machine(sandbox, error)) >= 0 &&
-           (!plan->saved_image || start_saver(sandbox, error)) &&
-           session_connect(&sandbox->session, take_fd(&channel), error);
+    if ((plan->saved_image && !start_saver(sandbox, error)) ||
+        !session_start_copiers(&sandbox->session, error))
+        return false;
+    int channel = boot_start(&sandbox->boot, &sandbox->station, sandbox->image.fd,
+                             plan->reopen_disk ? plan->reopen_disk : -1, plan->cold, error);
+    if (channel < 0 || !session_connect(&sandbox->session, channel, error))
+        return false;
+    sandbox->session.loop.now = monotonic_ms();
+    if (sandbox->boot.restored)
+        sandbox->session.guest.stage = GUEST_PREPARING;
+    return true;
 }
 
 /* The grants end on the guest's word that the setup has. One that never says so runs no command,
@@ -245,8 +216,8 @@ static const char *sign_of_attack(struct sandbox *sandbox)
 {
     /* QEMU closes its descriptors a moment before it can be reaped. */
     if (sandbox->session.guest.channel.closed && !sandbox->session.guest.channel.violated)
-        helper_stop(&sandbox->vmm.qemu, EXIT_PATIENCE_MS);
-    if (helper_broke_its_jail(&sandbox->vmm.qemu) ||
+        helper_stop(&sandbox->boot.vmm.qemu, EXIT_PATIENCE_MS);
+    if (helper_broke_its_jail(&sandbox->boot.vmm.qemu) ||
         helper_broke_its_jail(&sandbox->session.unpacker))
         return "a jailed process made a forbidden system call";
     return sandbox->session.guest.channel.violated ? "the guest sent an invalid control message"
@@ -256,9 +227,12 @@ static const char *sign_of_attack(struct sandbox *sandbox)
 static bool follow(struct sandbox *sandbox, struct error *error)
 {
     struct session *session = &sandbox->session;
+    if (session->guest.stage == GUEST_PREPARING && !session->outcome->booted &&
+        !boot_keep_template(&sandbox->boot, error))
+        return false;
     if (!session_follow(session, error) || !follow_setup(sandbox, error))
         return false;
-    if (session->guest.stage > GUEST_BOOTING)
+    if (session->guest.awake)
         timer_stop(&sandbox->patience);
     if (sandbox->plan->detach_fd && session->outcome->started && !session->guest.exec_status)
         detach(sandbox);
@@ -269,6 +243,8 @@ static bool follow(struct sandbox *sandbox, struct error *error)
 static bool supervise(struct sandbox *sandbox, struct error *error)
 {
     struct station *station = &sandbox->station;
+    if (sandbox->boot.restored && !follow(sandbox, error))
+        return false;
     for (const char *sign = NULL; session_is_open(&sandbox->session);) {
         loop_turn(station->loop, false);
         if (!sign && (sign = sign_of_attack(sandbox)))
@@ -276,7 +252,8 @@ static bool supervise(struct sandbox *sandbox, struct error *error)
         if ((!station->quarantined && !follow(sandbox, error)) || !station_check(station, error))
             return false;
         /* Without its VM, a quarantine has nothing to hold but files. */
-        if ((!station->quarantined || sandbox->vmm.qemu.ended) && !vmm_check(&sandbox->vmm, error))
+        if ((!station->quarantined || sandbox->boot.vmm.qemu.ended) &&
+            !vmm_check(&sandbox->boot.vmm, error))
             return false;
     }
     return true;
@@ -293,7 +270,7 @@ static void halt(struct sandbox *sandbox)
     guest_send(guest, (struct guest_message){.type = GUEST_HALT});
     timer_start(&sandbox->session.loop, &sandbox->patience, HALT_PATIENCE_MS);
     while (!guest->halted && !guest->channel.closed && timer_running(&sandbox->patience) &&
-           vmm_check(&sandbox->vmm, &ignored))
+           vmm_check(&sandbox->boot.vmm, &ignored))
         loop_turn(&sandbox->session.loop, false);
 }
 
@@ -303,11 +280,11 @@ static void report(struct sandbox *sandbox)
     const struct denials *denials = &sandbox->station.network.dialer.denials;
     if (sandbox->station.log.fd < 0)
         return;
-    outcome->details =
-        json_pack("{ss ss so sI so}", "sandbox", sandbox->station.log.id, "accel",
-                  accelerator_name(&sandbox->plan->machine), "denials", denials_report(denials),
-                  "denials_unlisted", (json_int_t)denials->unlisted, "network",
-                  counters_json(&sandbox->station.network.counters, false));
+    outcome->details = json_pack(
+        "{ss sb ss so sI so}", "sandbox", sandbox->station.log.id, "restored",
+        sandbox->boot.restored, "accel", accelerator_name(&sandbox->plan->machine), "denials",
+        denials_report(denials), "denials_unlisted", (json_int_t)denials->unlisted, "network",
+        counters_json(&sandbox->station.network.counters, false));
     if (sandbox->plan->detach_fd && outcome->started)
         say("%s could not be executed in the sandbox; run it without -d to see why",
             sandbox->plan->session.job.argv.items[0]);
@@ -323,14 +300,15 @@ void sandbox_run(struct sandbox_plan *plan, struct outcome *outcome)
     struct session *session = &sandbox->session;
     struct error error;
     sandbox->plan = plan;
-    sandbox->root_fd = sandbox->image.fd = sandbox->console_log = -1;
+    sandbox->root_fd = sandbox->image.fd = -1;
+    boot_init(&sandbox->boot, &plan->machine);
     sandbox->station.hold = hold;
     sandbox->station.open_memory = open_memory;
     station_init(&sandbox->station, &session->loop, &plan->access);
     sandbox->patience.fire = patience_ended;
     session_init(session, &plan->session, outcome);
     if (!start(sandbox, &error) || !supervise(sandbox, &error)) {
-        if (vmm_ran_out_of_memory(&sandbox->vmm) && outcome->started)
+        if (vmm_ran_out_of_memory(&sandbox->boot.vmm) && outcome->started)
             session_conclude(session, OUTCOME_OUT_OF_MEMORY, 0);
         session_fail(session, &error);
     }
@@ -338,13 +316,12 @@ void sandbox_run(struct sandbox_plan *plan, struct outcome *outcome)
     network_stop(&sandbox->station.network);
     helper_stop(&sandbox->saver, 0);
     halt(sandbox);
-    vmm_stop(&sandbox->vmm);
+    boot_stop(&sandbox->boot, outcome->kind == OUTCOME_ERROR && !session->guest.awake);
     session_stop(session);
     session_deliver(session);
     report(sandbox);
     station_close(&sandbox->station);
     session_close(session);
-    close_fd(&sandbox->console_log);
     image_close(&sandbox->image);
     close_fd(&sandbox->root_fd);
 }

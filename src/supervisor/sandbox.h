@@ -11,6 +11,7 @@ struct sandbox_plan {
     struct machine machine;
     const char *image_name;
     const char *kernel_choice;
+    bool cold;
     struct access access;
     const char *saved_image; /* the name under which to keep the setup's result */
     const char *name;

@@ -8,16 +8,20 @@
 
 const struct tool tool_mke2fs = {"mke2fs", "e2fsprogs"};
 
-int scratch_create(const char *path, uint64_t size, bool is_kept, struct error *error)
+int scratch_create(const char *path, uint64_t size, struct error *error)
+{
+    AUTO_CLOSE int fd = open(path, O_RDWR | O_CREAT | O_TRUNC | O_CLOEXEC, 0600);
+    if (fd >= 0 && ftruncate(fd, (off_t)size) == 0)
+        return take_fd(&fd);
+    error_set_errno(error, "cannot make a disk of %s as %s", format_size(size).text, path);
+    return -1;
+}
+
+bool scratch_format(int fd, bool is_kept, struct error *error)
 {
     char program[PATH_MAX];
     if (!tool_find(&tool_mke2fs, program, error))
-        return -1;
-    AUTO_CLOSE int fd = open(path, O_RDWR | O_CREAT | O_EXCL | O_CLOEXEC, 0600);
-    if (fd < 0 || ftruncate(fd, (off_t)size) < 0) {
-        error_set_errno(error, "cannot make a disk of %s as %s", format_size(size).text, path);
-        return -1;
-    }
+        return false;
     /* Only a disk that outlives its guest needs a journal. The features are
      * spelled out because the host's defaults may be newer than the guest's kernel. */
     static const char features[] =
@@ -36,9 +40,6 @@ int scratch_create(const char *path, uint64_t size, bool is_kept, struct error *
         "/proc/self/fd/3",
         NULL};
     const struct spawn spawn = {.argv = argv, .fds = (int[]){-1, -1, -1, fd}, .fd_count = 4};
-    if (child_run(&spawn, NULL, error))
-        return take_fd(&fd);
-    error_set(error, "cannot make the sandbox's disk as %s, where there may be no room: %s", path,
-              error->text);
-    return -1;
+    return child_run(&spawn, NULL, error) ||
+           fail(error, "cannot make the sandbox's disk; the host's may be full: %s", error->text);
 }

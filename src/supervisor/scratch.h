@@ -5,5 +5,7 @@
 
 extern const struct tool tool_mke2fs;
 
-/* A sparse file with an empty ext4 on it, or -1. The host never mounts it. */
-int scratch_create(const char *path, uint64_t size, bool is_kept, struct error *error);
+/* A sparse file of zeros, or -1. */
+int scratch_create(const char *path, uint64_t size, struct error *error);
+/* Puts an empty ext4 on it. The host never mounts it. */
+MUST_CHECK bool scratch_format(int fd, bool is_kept, struct error *error);

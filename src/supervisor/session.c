@@ -93,11 +93,10 @@ bool session_begin(struct session *session, struct error *error)
     return true;
 }
 
-bool session_connect(struct session *session, int channel, struct error *error)
+bool session_start_copiers(struct session *session, struct error *error)
 {
     struct session_plan *plan = session->plan;
     AUTO_CLOSE int out = -1, in = -1, packer_errors = -1, unpacker_errors = -1;
-    guest_open(&session->guest, &session->loop, channel);
     for (size_t i = 0; i < plan->results.wanted.count; i++)
         strings_add(&plan->job.results, plan->results.wanted.items[i]);
     if (!make_pipe(&session->files_fd, &out) || !make_pipe(&in, &session->results_fd))
@@ -114,6 +113,12 @@ bool session_connect(struct session *session, int channel, struct error *error)
                                   &session->unpacker.child, error) ||
          !helper_watch(&session->unpacker, error)))
         return false;
+    return true;
+}
+
+bool session_connect(struct session *session, int channel, struct error *error)
+{
+    guest_open(&session->guest, &session->loop, channel);
     return stdio_relay_messages(error);
 }
 
@@ -283,8 +288,8 @@ void session_run(struct session_plan *plan, int control, struct outcome *outcome
     AUTO_CLOSE int channel = control;
     struct error error;
     session_init(session, plan, outcome);
-    bool well =
-        session_begin(session, &error) && session_connect(session, take_fd(&channel), &error);
+    bool well = session_begin(session, &error) && session_start_copiers(session, &error) &&
+                session_connect(session, take_fd(&channel), &error);
     while (well && session_is_open(session)) {
         loop_turn(&session->loop, false);
         well = session_follow(session, &error) &&

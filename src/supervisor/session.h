@@ -39,6 +39,7 @@ struct session {
 void session_init(struct session *session, struct session_plan *plan, struct outcome *outcome);
 /* Starts the clock, and takes over the signals. */
 MUST_CHECK bool session_begin(struct session *session, struct error *error);
+MUST_CHECK bool session_start_copiers(struct session *session, struct error *error);
 /* Owns `channel`. It starts threads, so fork every other child before. */
 MUST_CHECK bool session_connect(struct session *session, int channel, struct error *error);
 /* After each turn of the loop, for as long as the session is open. */

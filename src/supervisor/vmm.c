@@ -5,6 +5,7 @@
 #include <unistd.h>
 
 #include "jail/launch.h"
+#include "wire/guest_message.h"
 
 const struct tool tool_qemu = {"qemu-system-x86_64", "qemu-system-x86"};
 
@@ -32,8 +33,12 @@ static void add_machine(struct strings *argv, const struct machine *machine)
     /* For one possible processor TCG drops the guest's barriers, and the gate would lose kicks. */
     OPTION(argv, "-smp", "%u,maxcpus=%u", machine->cpus, MAX(machine->cpus, kvm ? 1U : 2U));
     OPTION(argv, "-m", "%juM", (uintmax_t)(machine->memory / MIB));
-    OPTION(argv, "-object", "memory-backend-memfd,id=ram,share=on,size=%juM",
+    /* From 8.1 on, QEMU leaves memory out of a template only if it is a file with a name. */
+    OPTION(argv, "-object", "memory-backend-%s,id=ram,share=on,size=%juM",
+           jail_layers_found(NULL).namespaces ? "file,mem-path=" JAIL_MEMORY_FILE : "memfd",
            (uintmax_t)(machine->memory / MIB));
+    if (machine->awaits_template)
+        OPTION(argv, "-incoming", "defer");
     OPTION(argv, "-display", "none");
     OPTION(argv, "-sandbox",
            "on,obsolete=deny,elevateprivileges=deny,spawn=deny,resourcecontrol=deny");
@@ -45,12 +50,13 @@ static void add_machine(struct strings *argv, const struct machine *machine)
 static void add_kernel(struct strings *argv, const struct machine *machine)
 {
     char timing[96] = "";
-    if (machine->accelerator == ACCEL_TCG)
+    if (machine->accelerator == ACCEL_TCG && !machine->awaits_template)
         text_format(timing, sizeof timing, " tsc_early_khz=%ju tsc=reliable no_timer_check",
                     (uintmax_t)tsc_khz());
     OPTION(argv, "-kernel", "%s", machine->kernel.image);
     OPTION(argv, "-initrd", "%s", machine->kernel.initrd);
-    OPTION(argv, "-append", "console=ttyS0 quiet reboot=t panic=-1 cryptomgr.notests%s", timing);
+    OPTION(argv, "-append", "console=ttyS0 quiet reboot=t panic=-1 cryptomgr.notests%s%s", timing,
+           machine->keeps_disk ? " " KEEPS_DISK_VARIABLE "=1" : "");
 }
 
 static void add_disk(struct strings *argv, const char *id, int fd, const char *mode)
@@ -59,7 +65,7 @@ static void add_disk(struct strings *argv, const char *id, int fd, const char *m
     /* The VM pauses on a host error, which the guest's command would take for its own failure. */
     OPTION(argv, "-drive",
            "id=%s,if=none,format=raw,file=/dev/fdset/%d,file.locking=off,"
-           "auto-read-only=off,rerror=stop,%s",
+           "file.drop-cache=off,auto-read-only=off,rerror=stop,%s",
            id, fd, mode);
     OPTION(argv, "-device", "virtio-blk-device,drive=%s", id);
 }
@@ -99,6 +105,7 @@ static bool prepare(struct launch *launch, const struct machine *machine, struct
     if (machine->accelerator == ACCEL_KVM)
         launch_grant(launch, "/dev/kvm", JAIL_DEVICE);
     launch->jail.max_file_size = MAX(machine->memory, machine->disk);
+    launch->jail.memory_file_size = machine->memory - machine->memory % MIB;
     add_machine(&launch->argv, machine);
     add_kernel(&launch->argv, machine);
     add_devices(&launch->argv, machine);
@@ -125,6 +132,7 @@ bool vmm_start(struct vmm *vmm, struct loop *loop, const struct machine *machine
     if (!listen_to(&vmm->console, loop, &console) || !listen_to(&vmm->monitor, loop, &monitor) ||
         !write_all(vmm->monitor.watch.fd, want_events, strlen(want_events)))
         return fail_errno(error, "cannot make a socket pair");
+    vmm->has_memory_file = launch.jail.layers.namespaces;
     vmm->console.copy_fd = fds.console_log;
     vmm->console.copy_room = CONSOLE_LOG_MAX;
     const int given[FD_COUNT] = {fds.network, -1,          errors,  fds.image,
@@ -161,12 +169,18 @@ bool vmm_check(struct vmm *vmm, struct error *error)
         return helper_explain(&vmm->qemu, "QEMU failed", error);
     if (!*tail_line(&vmm->console.tail, "bulkhead: ", line, sizeof line))
         tail_line(&vmm->console.tail, "Kernel panic", line, sizeof line);
-    return fail(error, "the VM stopped before the command had ended%s%s", *line ? ": " : "", line);
+    const char *own_words = strstr(line, "bulkhead: ");
+    return fail(error, "the VM stopped before the command had ended%s%s", *line ? ": " : "",
+                own_words ? own_words + strlen("bulkhead: ") : line);
 }
 
 int vmm_open_memory(const struct vmm *vmm, int mode, struct error *error)
 {
     char path[64], target[64];
+    text_format(path, sizeof path, "/proc/%d/root" JAIL_MEMORY_FILE, vmm->qemu.child.pid);
+    int file = vmm->has_memory_file ? open(path, mode | O_CLOEXEC | O_NOFOLLOW) : -1;
+    if (file >= 0)
+        return file;
     for (int fd = FD_COUNT; vmm->qemu.child.pid > 0 && fd < FDS_SEARCHED; fd++) {
         text_format(path, sizeof path, "/proc/%d/fd/%d", vmm->qemu.child.pid, fd);
         ssize_t length = readlink(path, target, sizeof target - 1);

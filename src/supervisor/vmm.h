@@ -13,6 +13,7 @@ struct machine {
     uint32_t mtu;
     uint64_t memory, disk;
     bool keeps_disk;
+    bool awaits_template; /* in place of booting */
     struct kernel kernel;
 };
 
@@ -24,6 +25,7 @@ struct vmm_fds {
 struct vmm {
     struct helper qemu;
     struct listener console, monitor;
+    bool has_memory_file;
 };
 
 MUST_CHECK bool vmm_start(struct vmm *vmm, struct loop *loop, const struct machine *machine,

@@ -31,6 +31,7 @@ static void describe_job(struct codec *codec, struct job *job)
     describe_strings(codec, &job->setup);
     describe_strings(codec, &job->results);
     codec_text(codec, job->user, sizeof job->user);
+    codec_text(codec, job->host_name, sizeof job->host_name);
     codec_text(codec, job->place, sizeof job->place);
     bool *const flags[] = {&job->waits,         &job->has_stdin,  &job->has_terminal,
                            &job->merge_output,  &job->has_files,  &job->may_rename,

@@ -14,6 +14,9 @@ enum {
     USER_SIZE = 256,
 };
 
+/* On the kernel's command line, since init mounts the disk before it has a job. */
+#define KEEPS_DISK_VARIABLE "BULKHEAD_KEEPS_DISK"
+
 enum guest_message_type {
     GUEST_HELLO,
     GUEST_JOB,         /* to the guest */
@@ -25,6 +28,7 @@ enum guest_message_type {
     GUEST_EXITED,
     GUEST_DONE, /* nothing more is on its way through the network, or to the disk */
     /* At any time. */
+    GUEST_AWAKE, /* once it has its first job, which shows that a restored guest runs */
     GUEST_FAILED,
     GUEST_OPEN_TUNNEL, /* to the guest: to a TCP port there, or with port 0 to a new conversation */
     GUEST_TUNNEL_CLOSED,
@@ -56,6 +60,7 @@ struct job {
     bool sends_root;        /* as a tar, after the setup */
 
     bool keeps_disk;
+    char host_name[64];
     uint64_t unix_time_ns;
     uint8_t seed[SEED_SIZE];
 };

@@ -1,0 +1,24 @@
+/* Brings a guest to where it awaits its job: from a template, or by booting it. */
+#pragma once
+
+#include "supervisor/station.h"
+#include "supervisor/template.h"
+
+struct boot {
+    struct machine *machine;
+    struct vmm vmm;
+    struct vm_template template;
+    int disk, console_log;
+    bool restored; /* then the guest has said its greeting already, to another */
+};
+
+/* On a zeroed one. */
+void boot_init(struct boot *boot, struct machine *machine);
+/* The station's network must be running. `old_disk` is -1 for a new one. Returns our end of the
+ * guest's channel, or -1. */
+int boot_start(struct boot *boot, struct station *station, int image, int old_disk, bool cold,
+               struct error *error);
+/* Call it when the guest has greeted us, and before it is given anything. */
+MUST_CHECK bool boot_keep_template(struct boot *boot, struct error *error);
+/* `vm_failed_early` casts doubt on the template. */
+void boot_stop(struct boot *boot, bool vm_failed_early);
