@@ -1,4 +1,4 @@
-"""Importing a 1 GiB image, beside sqfstar on the same files as one tar."""
+"""A 1 GiB image: its import beside sqfstar's of the same files, its start beside a small one's."""
 import gzip
 import hashlib
 import io
@@ -13,11 +13,11 @@ import tempfile
 import time
 from pathlib import Path
 
-from bench.guests import PLAIN
+from bench.guests import ENV, PLAIN, sandbox
 from bench.report import compare, judge
 from prepare import BUILD
 
-LAYERS, LAYER_SIZE, ROUNDS = 4, 256 << 20, 3
+LAYERS, LAYER_SIZE, ROUNDS, STARTS = 4, 256 << 20, 3, 7
 # As in src/image/root_tar.c.
 SQFSTAR = "sqfstar -comp lz4 -quiet -no-progress -mem 128M peer.squashfs"
 CASES = [("flat", "root tar", "sqfstar", f"{SQFSTAR} < flat"),
@@ -102,6 +102,26 @@ def time_peer(work: Path, command: str) -> float:
     return seconds
 
 
+def compare_starts(work: Path) -> bool:
+    (work / "home").mkdir()
+    (work / "home/cache").symlink_to(Path(ENV["BULKHEAD_HOME"]) / "cache")
+    env = {**ENV, "BULKHEAD_HOME": str(work / "home")}
+    for archive in "small", "flat":
+        with tarfile.open(work / archive, "a") as tar:
+            tar.add(os.path.realpath(shutil.which("busybox") or ""), "bin/true")
+        subprocess.run([PLAIN / "bulkhead", "image", "import", work / archive, archive], env=env,
+                       check=True, stdout=subprocess.DEVNULL)
+
+    def time_start(image: str) -> float:
+        start = time.monotonic()
+        subprocess.run(sandbox("--no-workspace", "--image", image, "true"), env=env, check=True)
+        return time.monotonic() - start
+    # The first two rounds fill the caches.
+    rounds = [(time_start("flat"), time_start("small")) for _ in range(2 + STARTS)][2:]
+    return compare("start, 1 GiB image", [each[0] for each in rounds], "2 MiB image",
+                   [each[1] for each in rounds], "s", "at most", 1.1)
+
+
 def run() -> list[bool]:
     with tempfile.TemporaryDirectory(dir=BUILD) as directory:
         work = Path(directory)
@@ -117,4 +137,5 @@ def run() -> list[bool]:
             ours, peaks, theirs = ([each[column] for each in rounds] for column in range(3))
             memory += peaks
             met.append(compare(f"import {title}", ours, peer, theirs, "s", "at most", 1.5))
+        met.append(compare_starts(work))
     return [*met, judge("import, own memory", max(memory), " MiB", "at most", 256)]

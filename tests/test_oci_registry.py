@@ -4,18 +4,15 @@ import fcntl
 import json
 import os
 import pty
-import shutil
 import struct
 import termios
 
 import pytest
 
-import prepare
-from support.images import (every_kind_of_change, file, is_real_root, oci_archive, records,
-                            stored_tree, tar_of, umoci_tree)
-from support.product import PLAIN, assert_refused
+from support.images import (as_another_user, every_kind_of_change, file, is_real_root, oci_archive,
+                            records, stored_tree, tar_of, umoci_tree)
+from support.product import assert_refused
 from support.registry import PASSWORD, USER, Registry
-from test_jails import unprivileged
 
 SMALL = oci_archive([tar_of(file("a", os.urandom(100_000)))], config={"User": "7", "Env": ["A=b"]})
 
@@ -58,14 +55,9 @@ def on_terminal(bulkhead, *arguments):
 def test_a_user_who_is_not_root_pulls_and_runs_what_umoci_unpacks(bulkhead, scratch, registry):
     archive = oci_archive(every_kind_of_change())
     reference = registry.push(archive, "team/app:1", "--format=v2s2")
-    for name in "bulkhead", "bulkhead-gate", "bulkhead-init", "bulkhead-unpacker":
-        shutil.copy(PLAIN / name, scratch)
-    bulkhead.program = [scratch / "bulkhead"]
-    (bulkhead.home / "cache").unlink()
-    shutil.copytree(prepare.HOME / "cache/kernels", bulkhead.home / "cache/kernels")
     log_in(bulkhead, registry)
     script = "cat /links/of-deleted /lib/relative; stat -c ' %u %g %a' /owned/setuid"
-    user = unprivileged(bulkhead.home, bulkhead.workspace)
+    user = as_another_user(bulkhead, scratch)
     result = bulkhead.shell(script, "--image", reference, **user)
     assert result.stdout == b"kept2 7 8 4755\n", result.stderr
     assert f"pulling {reference}" in result.stderr
@@ -88,9 +80,38 @@ def test_a_pull_needs_the_login_and_says_what_is_wrong(bulkhead, registry):
         "", pinned, "7", ["A=b"])
     layer = max(registry.directory.glob("data/**/data"), key=os.path.getsize)
     layer.write_bytes(layer.read_bytes()[:-50] + bytes(50))
-    assert_refused(bulkhead("image", "pull", pinned), "cannot pull", "Digest did not match")
-    assert records(bulkhead) == {pinned: record}
+    assert_refused(bulkhead("image", "pull", reference), "cannot pull", "Digest did not match")
+    assert bulkhead("image", "pull", pinned).stdout.startswith(b"up to date")
+    assert records(bulkhead) == {pinned: record} and pinned.endswith(record["source_digest"])
     assert len(os.listdir(bulkhead.home / "state/images")) == 2
+
+
+def test_a_moved_tag_and_a_damaged_file_are_pulled_again(bulkhead, registry):
+    def pull():
+        return json.loads(bulkhead("image", "pull", "--json", reference).stdout)
+    log_in(bulkhead, registry)
+    reference = registry.push(SMALL, "small")
+    first = pull()
+    registry.push(oci_archive([tar_of(file("b"))]), "small")
+    second = pull()
+    next((bulkhead.home / "state/images").glob("*.squashfs")).write_bytes(b"rot")
+    assert first["digest"] != second["digest"] and "unchanged" not in pull()
+    assert pull()["unchanged"]
+
+
+def test_only_a_pulled_image_answers_to_other_spellings(bulkhead):
+    (bulkhead.home / "small.tar").write_bytes(SMALL)
+    replace_skopeo(bulkhead, f"""echo "$@" >> {bulkhead.home}/asked
+        [ "$1" = inspect ] || cp {bulkhead.home}/small.tar /proc/self/fd/3/pulled.tar""")
+    bulkhead("image", "import", bulkhead.home / "small.tar", "debian")
+    assert_refused(bulkhead("image", "rm", "docker.io/library/debian:latest"), "no image")
+    for pulled, other in [("alpine", "index.docker.io/alpine:latest"),
+                          ("docker.io/team/app:1", "team/app:1")]:
+        assert bulkhead("image", "pull", pulled).returncode == 0
+        assert bulkhead("image", "rm", other).returncode == 0
+    assert " docker://docker.io/library/alpine:latest " in (bulkhead.home / "asked").read_text()
+    assert_refused(bulkhead("image", "rm", "gone", "debian"), "no image 'gone'")
+    assert not records(bulkhead)
 
 
 def test_sandboxes_that_start_together_pull_once(bulkhead, registry):
@@ -117,9 +138,9 @@ def test_the_bars_can_only_redraw_themselves(bulkhead):
 
 
 @pytest.mark.parametrize("name, pulls", [
-    ("debain", False), ("python:3.12", False), ("team/app", False), ("./app.tar", False),
+    ("debain", False), ("python:3.12", True), ("team/app:1", False), ("./app.tar", False),
     ("registry.invalid/app", True), ("host:5000/app", True), ("localhost/app", True)])
-def test_run_pulls_only_a_name_that_begins_with_a_host(bulkhead, name, pulls):
+def test_run_pulls_only_a_name_that_says_whose_image_it_is(bulkhead, name, pulls):
     replace_skopeo(bulkhead, "echo asked >&2; exit 1")
     assert_refused(bulkhead.run("-q", "--no-workspace", "--image", name, "true"),
                    "skopeo failed: asked" if pulls else f"there is no image '{name}'")

@@ -2,6 +2,7 @@
 
 #include "base/units.h"
 #include "cli/commands.h"
+#include "image/shelf.h"
 #include "image/store.h"
 
 static const struct option_spec report_options[] = {
@@ -10,12 +11,6 @@ static const struct option_spec report_options[] = {
 };
 
 static const struct option_spec no_options[] = {{0}};
-
-static const char *text_of(const json_t *record, const char *key)
-{
-    const char *text = json_string_value(json_object_get(record, key));
-    return text ? text : "";
-}
 
 static struct short_text size_of(const json_t *record)
 {
@@ -28,11 +23,13 @@ static int report_arrival(json_t *record, const char *verb, bool as_json, const 
     if (!record)
         return command_failed(error, EXIT_OWN_FAILURE);
     json_object_del(record, "mtime_ns");
+    if (json_is_true(json_object_get(record, "unchanged")))
+        verb = "up to date:";
     if (as_json)
         json_print(record);
     else
-        printf("%s %s (%s, %s)\n", verb, text_of(record, "name"), size_of(record).text,
-               text_of(record, "digest"));
+        printf("%s %s (%s, %s)\n", verb, record_text(record, "name"), size_of(record).text,
+               record_text(record, "digest"));
     json_decref(record);
     return 0;
 }
@@ -64,12 +61,13 @@ static void print_table(const json_t *records)
     const json_t *record;
     int width = (int)strlen(BUILT_IN_IMAGE);
     json_array_foreach (records, index, record)
-        width = MAX(width, (int)strlen(text_of(record, "name")));
+        width = MAX(width, (int)strlen(record_text(record, "name")));
     printf("%-*s  %-9s  %-20s  %s\n", width, "NAME", "SIZE", "IMPORTED", "DIGEST");
     printf("%-*s  %-9s  %-20s  %s\n", width, BUILT_IN_IMAGE, "-", "built in", "-");
     json_array_foreach (records, index, record)
-        printf("%-*s  %-9s  %.19sZ  %.19s\n", width, text_of(record, "name"), size_of(record).text,
-               text_of(record, "imported"), text_of(record, "digest"));
+        printf("%-*s  %-9s  %.19sZ  %.19s\n", width, record_text(record, "name"),
+               size_of(record).text, record_text(record, "imported"),
+               record_text(record, "digest"));
 }
 
 static int list(const struct command *command, char **operands)
@@ -93,11 +91,14 @@ static int list(const struct command *command, char **operands)
 static int remove_image(const struct command *command, char **operands)
 {
     struct error error;
-    return options_parse(command, operands, NULL, &error) &&
-                   operands_expect(command, operands, 1, &error) &&
-                   image_remove(operands[0], &error)
-               ? 0
-               : command_failed(&error, EXIT_OWN_FAILURE);
+    int status = 0;
+    if (!options_parse(command, operands, NULL, &error) ||
+        (!*operands && !operands_expect(command, operands, 1, &error)))
+        return command_failed(&error, EXIT_OWN_FAILURE);
+    for (; *operands; operands++)
+        if (!image_remove(*operands, &error))
+            status = command_failed(&error, EXIT_OWN_FAILURE);
+    return status;
 }
 
 const struct command command_image_pull = {
@@ -129,8 +130,8 @@ const struct command command_image_ls = {
 
 const struct command command_image_rm = {
     .name = "image rm",
-    .operands = "NAME",
-    .summary = "Remove an image; sandboxes that use it keep running",
+    .operands = "NAME...",
+    .summary = "Remove images; sandboxes that use them keep running",
     .example = "bulkhead image rm debian",
     .options = no_options,
     .main = remove_image,

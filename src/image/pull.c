@@ -6,24 +6,29 @@
 
 #include "base/process.h"
 #include "image/progress.h"
+#include "image/reference.h"
 
 #define ARCHIVE_NAME "pulled.tar"
 
 const struct tool tool_skopeo = {"skopeo", "skopeo"};
 
-bool reference_names_registry(const char *reference)
-{
-    size_t host = strcspn(reference, "/");
-    return reference[host] == '/' && reference[0] != '.' &&
-           (strcspn(reference, ".:") < host || text_starts_with(reference, "localhost/"));
-}
-
-/* skopeo refuses NAME:TAG@DIGEST, where the digest alone decides. */
 static void add_source(struct strings *argv, const char *reference)
 {
-    const char *digest = strchrnul(reference, '@'), *tag = strchr(path_last(reference), ':');
-    const char *end = *digest && tag && tag < digest ? tag : digest;
-    strings_add_format(argv, "docker://%.*s%s", (int)(end - reference), reference, digest);
+    strings_add_format(argv, "docker://%s", reference_in_full(reference).text);
+}
+
+bool pull_manifest_digest(const char *reference, struct digest *out)
+{
+    AUTO_STRINGS struct strings arguments = {0};
+    AUTO_BUFFER struct buffer manifest = {0};
+    struct error ignored;
+    strings_add(&arguments, "inspect");
+    strings_add(&arguments, "--raw");
+    add_source(&arguments, reference);
+    if (!tool_run(&tool_skopeo, (const char *const *)arguments.items, NULL, &manifest, &ignored))
+        return false;
+    *out = digest_of(buffer_text(&manifest), manifest.length);
+    return true;
 }
 
 /* Its last line is: time="..." level=fatal msg="step: step: cause" */

@@ -13,13 +13,14 @@ struct image {
     char user[256];     /* as the image spells it: USER or USER:GROUP, by name or number; or "" */
 };
 
-/* Pulls a missing image if its name begins with a registry's host. Fails if the file is not what
- * was imported. After a failure there is nothing to close. */
+/* Pulls a missing image if reference_is_explicit(). Fails if the file is not what was
+ * imported. After a failure there is nothing to close. */
 MUST_CHECK bool image_open(const char *name, struct image *image, struct error *error);
 void image_close(struct image *image);
 /* `path` may be "-". Replaces an image of that name. Returns its record, or NULL. */
 json_t *image_import(const char *path, const char *name, struct error *error);
-/* The same from a registry, under the name `reference`. */
+/* The same from a registry, under the name `reference`. If the registry still has what was pulled
+ * before, that record is returned, with "unchanged". */
 json_t *image_pull(const char *reference, struct error *error);
 /* The same from a root file system's tar, which must have its end mark. Reads `fd` to its end and
  * leaves it open. Env and User are those of `like`, which may be NULL. */
