@@ -5,8 +5,11 @@ set -euxo pipefail
 if [[ ${1-} != under-systemd ]]; then
     container=other unshare --pid --mount --mount-proc --cgroup --fork \
         /lib/systemd/systemd --unit=basic.target --log-target=journal &
-    until [[ -S /run/systemd/private ]]; do sleep 1; done
-    exec nsenter --all --target "$(xargs <"/proc/$!/task/$!/children")" "$0" under-systemd
+    until systemd=$(xargs <"/proc/$!/task/$!/children") &&
+        [[ -S /proc/$systemd/root/run/systemd/private ]]; do
+        kill -0 $! && sleep 1 || exit
+    done
+    exec nsenter --all --target "$systemd" "$0" under-systemd
 fi
 trap 'journalctl --no-pager --unit "bulkhead*"' EXIT
 

@@ -11,6 +11,8 @@ minimal_system() {
         # shellcheck disable=SC2016 # apt expands it
         mirror=$(apt-get indextargets --format '$(REPO_URI)' 'Origin: Debian' 'Label: Debian' |
             sed -n 1p)
+        # Left to its default, mmdebstrap adds the security updates.
+        [[ $mirror != *//deb.debian.org/* ]] || mirror=
         mapfile -t proxy < <(apt-config dump Acquire::http | sed 's/^/--aptopt=/')
         mkdir -p "$roots"
         mmdebstrap --quiet --variant=minbase --include=sudo,ca-certificates "${proxy[@]}" \

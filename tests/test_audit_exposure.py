@@ -211,11 +211,14 @@ def test_whether_guests_reach_the_flaw(bulkhead, files, answer):
 
 
 @pytest.mark.parametrize("supervisor, reaches", [
-    ("bulkhead run --secret A@b.test", "no"), ("bulkhead gate exec --uplink tap:t", "unknown")])
+    ("bulkhead run --secret A@b.test", "no"), ("bulkhead gate exec --uplink tap:t", "unknown"),
+    ("bulkhead gate serve --listen vhost-user:/run/a.sock", "no"),
+    ("bulkhead gate serve --listen vhost-user:/run/a", "unknown")])
 def test_a_gate_and_supervisor_that_are_closed_to_their_user(bulkhead, supervisor, reaches):
     closed = {**process(8, *supervisor.split()), **process(10, "bulkhead-gate", parent=8)}
     report = audit(bulkhead, {
-        **HOST, **INIT, **process(9, "qemu-kvm", "-netdev", "vhost-user,id=n", parent=8),
+        **HOST, **INIT, **process(9, "qemu-kvm", "-netdev", "vhost-user,id=n", "-chardev",
+                                  "socket,path=/run/a.sock", parent=8),
         **{name: each for name, each in closed.items() if "/fd/" not in name}})
     assert vm_of(report, 9)["reaches_host_stack"] == reaches
 

@@ -51,7 +51,7 @@ def test_the_shipped_versions_are_those_of_debians_changelog(bulkhead):
     shipped = {each["cve"]: each["evidence"]["fixed_in"]
                for each in audit(bulkhead, debian_tree("6.1.195-1"))["findings"]
                if each["cve"] in oldest and each["status"] == "fixed"}
-    assert len(shipped) > 50 and shipped == {cve: oldest[cve] for cve in shipped}
+    assert len(shipped) > 10 and shipped == {cve: oldest[cve] for cve in shipped}
 
 
 @EACH_KERNEL

@@ -57,8 +57,8 @@ static bool run_update(struct store *store, char **sources, bool as_json, struct
         if (value_at(result, "error"))
             say("%s", text_at(result, "error"));
         else if (!as_json && number_at(result, "records"))
-            printf("%-10s updated, %ld records\n", text_at(result, "name"),
-                   number_at(result, "records"));
+            printf("%-10s updated, %ld record%s\n", text_at(result, "name"),
+                   number_at(result, "records"), number_at(result, "records") == 1 ? "" : "s");
         else if (!as_json)
             printf("%-10s unchanged\n", text_at(result, "name"));
     }
