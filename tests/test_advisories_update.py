@@ -68,7 +68,7 @@ def debians_word(bulkhead):
 def test_the_second_request_is_conditional(bulkhead, server, given, asked, value):
     server.answers["/debian"] = [(200, TRACKER, {given: value}), (304, b"", {})]
     first, second = update(bulkhead, server, "debian"), update(bulkhead, server, "debian")
-    assert b"updated, 1 records" in first.stdout and b"unchanged" in second.stdout
+    assert b"updated, 1 record\n" in first.stdout and b"unchanged" in second.stdout
     assert [each[asked] for each in server.asked] == [None, value]
     assert debians_word(bulkhead) == "affected" and not first.stderr
 
