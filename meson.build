@@ -26,7 +26,7 @@ subdir('packaging')
 
 # The programs are declared here so that they land side by side, where `bulkhead` looks for them.
 helpers = get_option('libexecdir') / 'bulkhead'
-executable('bulkhead', cli_sources, dependencies: [mcp, audit, dependency('libpcap')],
+program = executable('bulkhead', cli_sources, dependencies: [mcp, audit, dependency('libpcap')],
   install: true)
 executable('bulkhead-advisories', feeds_sources, dependencies: feeds_needs,
   install: true, install_dir: helpers)
@@ -38,6 +38,7 @@ executable('bulkhead-unpacker', 'src/unpacker/main.c', dependencies: [unpacker, 
 executable('bulkhead-init', init_sources, include_directories: headers,
   c_args: '-ffunction-sections', link_args: ['-static', '-s', '-Wl,--gc-sections'], pie: false,
   override_options: ['b_sanitize=none', 'b_pie=false'], install: true, install_dir: helpers)
+subdir('packaging/manuals')
 
 if get_option('tests')
   subdir('tests')

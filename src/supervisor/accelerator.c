@@ -1,15 +1,23 @@
 #include "supervisor/accelerator.h"
 
-#include <cpuid.h>
 #include <errno.h>
 #include <fcntl.h>
 #include <linux/kvm.h>
 #include <sys/ioctl.h>
 #include <time.h>
 #include <unistd.h>
-#include <x86intrin.h>
 
 #include "base/io.h"
+
+#ifdef __x86_64__
+#include <cpuid.h>
+#include <x86intrin.h>
+#else
+/* Guests are x86-64, so elsewhere only the gate and the audit are of use. */
+#define __get_cpuid(leaf, a, b, c, d) (*(a) = *(b) = *(c) = *(d) = 0)
+#define __get_cpuid_count(leaf, subleaf, a, b, c, d) __get_cpuid(leaf, a, b, c, d)
+#define __rdtsc() UINT64_C(0)
+#endif
 
 static bool has_virtualisation(void)
 {
