@@ -10,6 +10,8 @@ enum {
     TURN_BUDGET = 512 * KIB, /* each way, so that neither starves the other or the timers */
     REPORT_DELAY_MS = 250,
     MESSAGES_PER_TURN = 64,
+    /* So that a flood under one rule leaves room for the evidence of every other. */
+    SAMPLES_PER_RULE = SAMPLES_MAX / (BH_RULE_COUNT - 1),
 };
 
 void gate_fail(const char *why)
@@ -32,11 +34,28 @@ static void report_counters(struct timer *timer)
     gate_tell(gate, &(struct gate_message){.type = GATE_COUNTERS, .counters = gate->counters});
 }
 
+/* The supervisor may quarantine the sandbox for a fault, so it hears of each kind's first at once. */
+static void schedule_report(struct gate *gate, bool at_once)
+{
+    if (at_once)
+        report_counters(&gate->report_timer);
+    else if (!timer_running(&gate->report_timer))
+        timer_start(&gate->loop, &gate->report_timer, REPORT_DELAY_MS);
+}
+
 void gate_count(struct gate *gate, enum counter counter)
 {
-    gate->counters.other[counter]++;
-    if (!timer_running(&gate->report_timer))
-        timer_start(&gate->loop, &gate->report_timer, REPORT_DELAY_MS);
+    bool is_first = gate->counters.other[counter]++ == 0;
+    schedule_report(gate, is_first && counter_info[counter].worth_telling);
+}
+
+void gate_count_drop(struct gate *gate, enum bh_rule rule)
+{
+    uint64_t earlier = gate->counters.dropped[rule]++;
+    gate->sample.rule = (uint8_t)rule;
+    if (earlier < SAMPLES_PER_RULE)
+        gate_tell(gate, &(struct gate_message){.type = GATE_SAMPLE, .sample = gate->sample});
+    schedule_report(gate, earlier == 0);
 }
 
 static bool link_usable(const struct gate *gate)
@@ -95,6 +114,10 @@ static void judge_record(struct gate *gate, size_t length)
                                      .max_vlan_tags = VLAN_TAGS_MAX,
                                      .flags = gate->uplink->frame_flags};
     struct bh_frame frame;
+    /* The check mends in place, and may drop the frame after that. */
+    gate->sample.full_length = (uint32_t)MIN(length, UINT32_MAX);
+    gate->sample.length = (uint16_t)MIN(length, SAMPLE_SIZE);
+    memcpy(gate->sample.bytes, gate->record, gate->sample.length);
     enum bh_rule rule = bh_frame_check(&config, gate->record, length, &frame);
     size_t size = length - MIN(length, BH_HEADER_SIZE);
     bool is_large = rule == BH_ACCEPTED && frame.shape != BH_PLAIN;
@@ -104,10 +127,12 @@ static void judge_record(struct gate *gate, size_t length)
         MIN(size, BH_FRAME_MAX));
     gate_count(gate, FRAMES_FROM_GUEST);
     gate->counters.other[BYTES_FROM_GUEST] += size;
-    counters_add_verdict(&gate->counters, rule, frame.notes);
+    counters_add_verdict(&gate->counters, BH_ACCEPTED, frame.notes);
     if (rule == BH_ACCEPTED)
         gate->uplink->take(gate->uplink, &frame);
-    else if (rule == BH_FRAME_MTU && gate->uplink->too_big)
+    else
+        gate_count_drop(gate, rule);
+    if (rule == BH_FRAME_MTU && gate->uplink->too_big)
         gate->uplink->too_big(gate->uplink, &frame);
 }
 

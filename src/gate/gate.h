@@ -55,6 +55,7 @@ struct gate {
     int64_t budget; /* what is left of this turn's work, in bytes or their equivalent */
     struct counters counters;
     struct timer report_timer;
+    struct frame_sample sample; /* of the record being judged, as it came */
     struct throttle from_guest, to_guest;
     struct record_queue backlog; /* for the guest, while it has no room */
     uint8_t record[BH_RECORD_MAX];
@@ -84,6 +85,8 @@ void gate_run(struct gate *gate);
 _Noreturn void gate_fail(const char *why);
 void gate_tell(struct gate *gate, const struct gate_message *message);
 void gate_count(struct gate *gate, enum counter counter);
+/* For the record being judged. */
+void gate_count_drop(struct gate *gate, enum bh_rule rule);
 /* For a link whose VMM is gone or wrong. It is detached at the end of the turn. */
 void gate_end_link(struct gate *gate);
 

@@ -37,6 +37,7 @@ const struct counter_info counter_info[COUNTER_COUNT] = {
     [LIMIT_BACKLOG] = {"limit-backlog", "a reply was dropped: the guest is not receiving", false},
     [LIMIT_DATAGRAMS] = {"limit-datagrams", "a datagram was dropped: no room to send it", false},
     [LIMIT_RATE] = {"limit-rate", "a frame waited for the limit on packets or bytes", false},
+    [LIMIT_HELLOS] = {"limit-hellos", "a TLS handshake waited: too many are half sent", true},
 
     [TAP_SEGMENTING] = {"tap-segmenting",
                         "the tap refused a TSO frame; all are now cut in software", true},

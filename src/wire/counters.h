@@ -39,6 +39,7 @@ enum counter {
     LIMIT_BACKLOG,
     LIMIT_DATAGRAMS,
     LIMIT_RATE,
+    LIMIT_HELLOS,
 
     TAP_SEGMENTING,
     TAP_REFUSED,

@@ -71,11 +71,16 @@ void flow_close(struct flow *flow, bool aborted)
     struct flows *flows = &flow->sockets->flows;
     struct gate *gate = flow->sockets->gate;
     watch_close(&gate->loop, &flow->socket);
-    gate_tell(gate, &(struct gate_message){.type = GATE_CLOSE,
-                                           .id = flow->id,
-                                           .aborted = aborted,
-                                           .sent = flow->sent,
-                                           .received = flow->received});
+    struct gate_message close = {.type = GATE_CLOSE,
+                                 .id = flow->id,
+                                 .aborted = aborted,
+                                 .refusal = (uint8_t)flow->guard.refusal,
+                                 .sent = flow->sent,
+                                 .received = flow->received};
+    if (close.refusal == REFUSAL_OTHER_NAME)
+        memcpy(close.name, flow->guard.held->name, NAME_SIZE);
+    guard_end(&flow->guard);
+    gate_tell(gate, &close);
     struct flow **link = bucket_of(flows, &flow->key);
     while (*link != flow)
         link = &(*link)->next;

@@ -5,6 +5,7 @@
 #include "base/siphash.h"
 #include "gate/gate.h"
 #include "gate/uplink/tcp_state.h"
+#include "gate/uplink/tls_guard.h"
 
 struct sockets;
 struct flow;
@@ -38,6 +39,7 @@ struct flow {
     uint64_t due; /* 0 for never */
     uint64_t sent, received;
     struct tcp_state tcp;
+    struct tls_guard guard;
 };
 
 struct flows {

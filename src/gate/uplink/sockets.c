@@ -54,7 +54,7 @@ static void take_packet(struct sockets *sockets, struct packet packet, uint8_t p
         /* The frame core has seen this only for datagrams that came in one piece. */
         uint32_t stated = load_be16(packet.bytes + UDP_LENGTH);
         if (stated < UDP_SIZE || stated > packet.length) {
-            sockets->gate->counters.dropped[BH_UDP_LENGTH]++;
+            gate_count_drop(sockets->gate, BH_UDP_LENGTH);
             return;
         }
         packet.length = stated;
@@ -144,5 +144,6 @@ struct uplink *sockets_new(struct gate *gate)
                                       .reset = reset};
     sockets->gate = gate;
     flows_init(&sockets->flows, sockets);
+    random_fill(&sockets->hellos.hash_key, sizeof sockets->hellos.hash_key);
     return &sockets->uplink;
 }

@@ -14,6 +14,7 @@ struct sockets {
     uint16_t next_ip_id;
     struct flows flows;
     struct lookups lookups;
+    struct hellos hellos;
     struct reassembly reassembly;
     struct record_queue early_datagrams; /* tagged with the flow that still awaits its socket */
     uint8_t out[BH_RECORD_MAX];          /* the record being built for the guest */

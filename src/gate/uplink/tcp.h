@@ -11,6 +11,8 @@ extern const struct flow_kind tcp_flow;
 void tcp_greet(struct flow *flow);
 /* Repeats the last acknowledgement exactly, which is how TCP asks for a missing segment. */
 void tcp_repeat_ack(struct flow *flow);
+/* Writes what the guard had held and has approved. True if nothing of that is left. */
+bool tcp_flush_held(struct flow *flow);
 void tcp_rewind(struct flow *flow);
 void tcp_restart_timer(struct flow *flow);
 /* Closes a flow that the guest has forgotten. */

@@ -111,19 +111,55 @@ static void take_ack(struct flow *flow, const struct segment *segment)
         tcp_rewind(flow);
 }
 
-/* True if the socket took all of it. */
-static bool pass_payload(struct flow *flow, const uint8_t *bytes, uint32_t length)
+static size_t write_to_socket(struct flow *flow, const uint8_t *bytes, size_t length)
 {
     struct tcp_state *tcp = &flow->tcp;
     ssize_t taken = length ? write(flow->socket.fd, bytes, length) : 0;
     if (taken < 0 && errno != EAGAIN)
         tcp->socket_failed = tcp->readable = true;
     taken = MAX(taken, 0);
-    tcp->expected += (uint32_t)taken;
     flow->sent += (size_t)taken;
-    if (taken < length)
-        tcp->refused_data = true;
-    return taken == length;
+    if ((size_t)taken < length)
+        tcp->refused_data = tcp->owes_ack = true;
+    return (size_t)taken;
+}
+
+bool tcp_flush_held(struct flow *flow)
+{
+    struct reader approved = guard_approved(&flow->guard);
+    if (approved.left > 0)
+        guard_flushed(&flow->guard, write_to_socket(flow, approved.at, approved.left));
+    return guard_approved(&flow->guard).left == 0;
+}
+
+/* A hello is written only from the guard's copy, so a retransmission cannot change it. */
+static size_t write_guarded(struct flow *flow, const uint8_t *bytes, size_t length)
+{
+    struct tls_guard *guard = &flow->guard;
+    struct reader in = reader_of(bytes, length);
+    while (tcp_flush_held(flow) && in.left > 0 && !guard->refusal) {
+        size_t passable = guard_passable(guard, in.at, in.left);
+        size_t taken =
+            passable ? write_to_socket(flow, in.at, passable) : guard_hold(guard, in.at, in.left);
+        if (passable)
+            guard_passed(guard, in.at, taken);
+        else if (taken == 0)
+            gate_count(flow->sockets->gate, LIMIT_HELLOS);
+        take(&in, taken);
+        if (taken < MAX(passable, 1))
+            break;
+    }
+    return length - in.left;
+}
+
+static void take_fin(struct flow *flow)
+{
+    guard_guest_finished(&flow->guard);
+    if (flow->guard.refusal || !tcp_flush_held(flow))
+        return;
+    flow->tcp.guest_finished = true;
+    flow->tcp.expected++;
+    shutdown(flow->socket.fd, SHUT_WR);
 }
 
 static void take_data(struct flow *flow, const struct segment *segment)
@@ -140,11 +176,13 @@ static void take_data(struct flow *flow, const struct segment *segment)
         tcp->owes_ack = true;
     if (old > segment->length || tcp->guest_finished || tcp->socket_failed)
         return;
-    if (pass_payload(flow, segment->payload + old, segment->length - old) && finishes) {
-        tcp->guest_finished = true;
-        tcp->expected++;
-        shutdown(flow->socket.fd, SHUT_WR);
-    }
+    size_t length = segment->length - old;
+    size_t taken = guard_active(&flow->guard)
+                       ? write_guarded(flow, segment->payload + old, length)
+                       : write_to_socket(flow, segment->payload + old, length);
+    tcp->expected += (uint32_t)taken;
+    if (taken == length && finishes)
+        take_fin(flow);
 }
 
 static void take_segment(struct flow *flow, const struct segment *segment)

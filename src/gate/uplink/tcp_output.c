@@ -200,6 +200,24 @@ static void send_next(struct flow *flow, uint8_t flags, uint32_t length)
         tcp_restart_timer(flow);
 }
 
+static void show_to_guard(struct flow *flow, uint32_t length)
+{
+    uint32_t old = MIN(flow->tcp.highest - flow->tcp.next, length);
+    guard_hear_server(&flow->guard, segment_payload(flow->sockets) + old, length - old);
+    tcp_flush_held(flow);
+}
+
+/* The alert comes first, so that the guest's program can say more than "connection reset". */
+static void refuse_hello(struct flow *flow)
+{
+    if (between_records(&flow->guard.from_server) && !flow->tcp.socket_ended) {
+        flow->tcp.next = flow->tcp.highest;
+        guard_put_alert(&flow->guard, segment_payload(flow->sockets));
+        send_next(flow, FLAG_PSH, ALERT_SIZE);
+    }
+    reset_both_sides(flow);
+}
+
 /* One frame a turn, so that a bulk flow holds no other up. */
 static void send_from_socket(struct flow *flow)
 {
@@ -208,6 +226,8 @@ static void send_from_socket(struct flow *flow)
     uint32_t room = has_data ? room_for_payload(flow) : 0;
     uint32_t length = room ? peek(flow, room) : 0;
     if (length > 0) {
+        if (flow->guard.watching)
+            show_to_guard(flow, length);
         send_next(flow, FLAG_PSH, length);
         flow_wake(flow);
     } else if (tcp->socket_ended && tcp->next == tcp->end && !tcp->socket_failed) {
@@ -220,6 +240,10 @@ static void work(struct flow *flow)
     struct tcp_state *tcp = &flow->tcp;
     if (tcp->phase != TCP_OPEN)
         return;
+    if (flow->guard.refusal) {
+        refuse_hello(flow);
+        return;
+    }
     if (!discard_acknowledged(flow)) {
         reset_both_sides(flow);
         return;
@@ -245,7 +269,7 @@ static void announce_space(struct flow *flow)
     bool lost_data = tcp->refused_data;
     tcp->awaiting_space = tcp->refused_data = false;
     tcp->owes_ack = true;
-    if (!lost_data)
+    if (!lost_data || !tcp_flush_held(flow))
         return;
     /* The update and three duplicates of it make the guest send the rest without its timer. */
     measure_window(flow);
@@ -302,6 +326,7 @@ static void answered(struct flow *flow, const struct gate_message *answer)
     }
     flow->tcp.phase = TCP_GREETING;
     flow->tcp.has_peek_offset = answer->has_peek_offset;
+    guard_begin(&flow->guard, &flow->sockets->hellos, answer->name);
     measure_window(flow);
     tcp_greet(flow);
     tcp_restart_timer(flow);
