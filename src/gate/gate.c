@@ -1,5 +1,6 @@
 #include "gate/gate.h"
 
+#include <string.h>
 #include <unistd.h>
 
 #include "base/error.h"
@@ -34,7 +35,8 @@ static void report_counters(struct timer *timer)
     gate_tell(gate, &(struct gate_message){.type = GATE_COUNTERS, .counters = gate->counters});
 }
 
-/* The supervisor may quarantine the sandbox for a fault, so it hears of each kind's first at once. */
+/* The supervisor may quarantine the sandbox for a fault, so it hears of each kind's first at once.
+ */
 static void schedule_report(struct gate *gate, bool at_once)
 {
     if (at_once)
