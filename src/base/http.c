@@ -1,0 +1,32 @@
+#include "base/http.h"
+
+CURL *http_begin(const char *url, char detail[CURL_ERROR_SIZE], struct error *error)
+{
+    static CURL *curl;
+    if (!curl && !(curl = curl_easy_init())) {
+        error_set(error, "libcurl cannot start");
+        return NULL;
+    }
+    curl_easy_reset(curl);
+    curl_easy_setopt(curl, CURLOPT_URL, url);
+    curl_easy_setopt(curl, CURLOPT_USERAGENT, "bulkhead/" BULKHEAD_VERSION);
+    curl_easy_setopt(curl, CURLOPT_ACCEPT_ENCODING, "");
+    curl_easy_setopt(curl, CURLOPT_ERRORBUFFER, detail);
+    if (getenv("SSL_CERT_FILE"))
+        curl_easy_setopt(curl, CURLOPT_CAINFO, getenv("SSL_CERT_FILE"));
+    return curl;
+}
+
+bool http_failure_may_pass(CURLcode code)
+{
+    return code != CURLE_WRITE_ERROR && code != CURLE_PEER_FAILED_VERIFICATION &&
+           code != CURLE_SSL_CERTPROBLEM && code != CURLE_SSL_CACERT_BADFILE &&
+           code != CURLE_UNSUPPORTED_PROTOCOL && code != CURLE_URL_MALFORMAT;
+}
+
+const char *http_header(CURL *curl, const char *name)
+{
+    struct curl_header *header;
+    return curl_easy_header(curl, name, 0, CURLH_HEADER, -1, &header) == CURLHE_OK ? header->value
+                                                                                   : "";
+}

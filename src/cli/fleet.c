@@ -1,0 +1,279 @@
+/* The command lines of `fleet`. The work is done by bulkhead-fleet, which links libcurl. */
+#include <sys/mman.h>
+#include <unistd.h>
+
+#include "base/home.h"
+#include "base/units.h"
+#include "cli/audit_options.h"
+#include "cli/job_options.h"
+#include "cli/recovery_commands.h"
+#include "policy/policy.h"
+#include "recovery/fleet/request.h"
+
+enum {
+    DEFAULT_PATIENCE_MS = 20 * 1000,
+    DEFAULT_EXPORT_WAIT_MS = 10 * 60 * 1000,
+    DEFAULT_AUDIT_INTERVAL_MS = 60 * 60 * 1000
+};
+
+struct settings {
+    struct strings allow, deny, setup_allow, env, out, label;
+    const char *image, *setup, *user, *timeout;
+    const char *job, *out_directory, *result, *audits, *reason, *directory;
+    uint64_t wait_ms, patience_ms, every_ms;
+    bool has_input, detach, quiet, as_json, memory;
+};
+
+static void settings_free(struct settings *settings)
+{
+    struct strings *lists[] = {&settings->allow, &settings->deny, &settings->setup_allow,
+                               &settings->env,   &settings->out,  &settings->label};
+    for (size_t i = 0; i < COUNT_OF(lists); i++)
+        strings_free(lists[i]);
+}
+
+/* These check here what would otherwise fail only on a node. */
+static bool add_rule(void *field, const char *value, struct error *error)
+{
+    struct policy policy = {0};
+    bool usable = policy_add(&policy, value, false, error);
+    policy_free(&policy);
+    return usable && add_text(field, value, error);
+}
+
+static bool add_pair(void *field, const char *value, struct error *error)
+{
+    return (*value != '=' && strchr(value, '=') && add_text(field, value, error)) ||
+           fail(error, "'%s' is not KEY=VALUE", value);
+}
+
+static bool set_timeout(void *field, const char *value, struct error *error)
+{
+    return set_duration(&(uint64_t){0}, value, error) && set_text(field, value, error);
+}
+
+/* JSON cannot carry other bytes, and a command must not run with changed arguments. */
+static bool put_words(json_t *object, const char *key, char *const *words, struct error *error)
+{
+    for (; words && *words; words++)
+        if (json_array_append_new(list_at(object, key), json_string(*words)) < 0)
+            return fail(error, "'%.60s' is not UTF-8, and Nomad carries only text", *words);
+    return true;
+}
+
+static bool put_word(json_t *object, const char *key, const char *word, struct error *error)
+{
+    return !word || json_object_set_new(object, key, json_string(word)) == 0 ||
+           fail(error, "'%.60s' is not UTF-8, and Nomad carries only text", word);
+}
+
+static bool put_input(json_t *request, struct error *error)
+{
+    AUTO_BUFFER struct buffer input = {0};
+    if (!read_to_end(STDIN_FILENO, REQUEST_MAX, &input))
+        return fail_errno(error, "-i: cannot read standard input, of which Nomad carries %s",
+                          format_size(REQUEST_MAX).text);
+    return (strlen(buffer_text(&input)) == input.length &&
+            put_word(request, "input", buffer_text(&input), error)) ||
+           fail(error, "-i: standard input is not UTF-8 text, and Nomad carries only that");
+}
+
+static bool put_request(json_t *all, const struct settings *settings, char **command,
+                        struct error *error)
+{
+    json_t *request = json_pack("{si}", "schema", JSON_SCHEMA);
+    json_object_set_new(all, "request", request);
+    if (!*command)
+        return fail(error, "no command to run; for example: bulkhead fleet run -- uname -a");
+    if (settings->setup_allow.count && !settings->setup)
+        return fail(error, "--setup-allow needs --setup 'SHELL'");
+    if (settings->detach && settings->result)
+        return fail(error, "-d leaves no result; pass --result to `bulkhead fleet result`");
+    return put_words(request, "command", command, error) &&
+           put_words(request, "allow", settings->allow.items, error) &&
+           put_words(request, "deny", settings->deny.items, error) &&
+           put_words(request, "setup-allow", settings->setup_allow.items, error) &&
+           put_words(request, "env", settings->env.items, error) &&
+           put_words(request, "out", settings->out.items, error) &&
+           put_words(request, "label", settings->label.items, error) &&
+           put_word(request, "image", settings->image, error) &&
+           put_word(request, "setup", settings->setup, error) &&
+           put_word(request, "user", settings->user, error) &&
+           put_word(request, "timeout", settings->timeout, error) &&
+           (!settings->has_input || put_input(request, error));
+}
+
+static bool put_operands(json_t *all, const struct command *command,
+                         const struct settings *settings, char **operands, struct error *error)
+{
+    if (command == &command_fleet_run)
+        return put_request(all, settings, operands, error);
+    if (command == &command_fleet_agent)
+        return put_words(all, "rest", operands, error);
+    if (command == &command_fleet_task && *operands)
+        return put_word(all, "request", *operands, error) &&
+               put_words(all, "rest", operands + 1, error);
+    return operands_expect(command, operands, command != &command_fleet_status, error) &&
+           put_word(all, command == &command_fleet_result ? "job" : "node", *operands, error);
+}
+
+static bool put_settings(json_t *all, const struct settings *settings, struct error *error)
+{
+    char program[PATH_MAX];
+    json_object_update_new(
+        all, json_pack("{sI sI sI sb sb sb sb}", "wait_ms", (json_int_t)settings->wait_ms,
+                       "patience_ms", (json_int_t)settings->patience_ms, "every_ms",
+                       (json_int_t)settings->every_ms, "detach", settings->detach, "quiet",
+                       settings->quiet, "json", settings->as_json, "memory", settings->memory));
+    return put_word(all, "program", realpath("/proc/self/exe", program), error) &&
+           put_word(all, "job", settings->job, error) &&
+           put_words(all, "out", settings->out.items, error) &&
+           put_word(all, "out_directory", settings->out_directory, error) &&
+           put_word(all, "result", settings->result, error) &&
+           put_word(all, "audits", settings->audits, error) &&
+           put_word(all, "reason", settings->reason, error) &&
+           put_word(all, "directory", settings->directory, error);
+}
+
+/* Returns only on failure. The settings go by descriptor, since others can read arguments. */
+static void become_helper(const struct command *command, const json_t *all, struct error *error)
+{
+    char program[PATH_MAX], descriptor[16];
+    AUTO_BUFFER struct buffer text = {0};
+    AUTO_CLOSE int fd = memfd_create("settings", 0);
+    json_serialise(all, false, &text);
+    text_format(descriptor, sizeof descriptor, "%d", fd);
+    if (!own_program("bulkhead-fleet", program, error))
+        return;
+    if (write_all(fd, buffer_bytes(&text), text.length) && lseek(fd, 0, SEEK_SET) == 0)
+        execl(program, program, strchr(command->name, ' ') + 1, descriptor, NULL);
+    error_set_errno(error, "cannot run %s", program);
+}
+
+static int fleet(const struct command *command, char **operands)
+{
+    __attribute__((cleanup(settings_free))) struct settings settings = {
+        .job = "bulkhead-sandbox",
+        .out_directory = "bulkhead-out",
+        .directory = ".",
+        .wait_ms = command == &command_fleet_isolate ? DEFAULT_EXPORT_WAIT_MS : 0,
+        .patience_ms = DEFAULT_PATIENCE_MS,
+        .every_ms = DEFAULT_AUDIT_INTERVAL_MS};
+    struct error error;
+    AUTO_JSON json_t *all = json_object();
+    if (options_parse(command, operands, &settings, &error) &&
+        put_settings(all, &settings, &error) &&
+        put_operands(all, command, &settings, operands, &error))
+        become_helper(command, all, &error);
+    return command_failed(&error, EXIT_OWN_FAILURE);
+}
+
+#define AT(member) offsetof(struct settings, member)
+/* clang-format off */
+#define RESULT_OPTIONS \
+    {"out", 0, "PATH", add_text, AT(out), "copy PATH back after the run; repeatable"}, \
+    {"out-dir", 0, "DIR", set_text, AT(out_directory), "where to (default: ./bulkhead-out)"}, \
+    {"result", 0, "FILE", set_text, AT(result), "write the outcome, timings and node as JSON"}, \
+    {"wait", 0, "DURATION", set_duration, AT(wait_ms), "give up waiting; the job goes on"}, \
+    {"quiet", 'q', NULL, set_flag, AT(quiet), "say nothing of waiting or moving"}
+#define JSON_OPTION {"json", 0, NULL, set_flag, AT(as_json), "print JSON"}
+#define PATIENCE_OPTION {"patience", 0, "DURATION", set_duration, AT(patience_ms), \
+    "how long the node has for each answer (default: 20s)"}
+#define DIRECTORY_OPTION {"directory", 0, "DIR", set_text, AT(directory), \
+    "where to leave the files that Nomad serves"}
+/* clang-format on */
+
+const struct command command_fleet_run = {
+    .name = "fleet run",
+    .operands = "-- COMMAND [ARG...]",
+    .summary = "Run a command in a sandbox on a Nomad node that has the fixes",
+    .example = "bulkhead fleet run --image debian --allow github.com --out report.xml -- make test",
+    .options =
+        (const struct option_spec[]){
+            {"image", 0, "NAME", set_text, AT(image), "root file system (default: busybox)"},
+            {"allow", 0, "RULE", add_rule, AT(allow), "permit a host, *.domain or address[:ports]"},
+            {"deny", 0, "RULE", add_rule, AT(deny), "refuse one, whatever else allows it"},
+            {"setup", 0, "'SHELL'", set_text, AT(setup), "run this first, as to fetch the sources"},
+            {"setup-allow", 0, "RULE", add_rule, AT(setup_allow), "permit a host during the setup"},
+            {"env", 'e', "VAR[=VALUE]", add_variable, AT(env), "set a variable; Nomad stores it"},
+            {"interactive", 'i', NULL, set_flag, AT(has_input),
+             "pass standard input, a short text"},
+            {"user", 'u', "USER[:GROUP]", set_text, AT(user), "default: the image's"},
+            {"label", 0, "KEY=VALUE", add_pair, AT(label), "for the node's `ps` and event log"},
+            {"timeout", 0, "DURATION", set_timeout, AT(timeout), "end with 124 after this long"},
+            {"job", 0, "NAME", set_text, AT(job), "Nomad's job (default: bulkhead-sandbox)"},
+            {"detach", 'd', NULL, set_flag, AT(detach), "print the ID for `fleet result`"},
+            RESULT_OPTIONS,
+            {0}},
+    .runs_program = true,
+    .main = fleet,
+};
+
+const struct command command_fleet_result = {
+    .name = "fleet result",
+    .operands = "JOB",
+    .summary = "Wait for a job of `fleet run -d`, and deliver its output and status",
+    .example = "bulkhead fleet result --out report.xml \"$job\"",
+    .options = (const struct option_spec[]){RESULT_OPTIONS, {0}},
+    .main = fleet,
+};
+
+const struct command command_fleet_status = {
+    .name = "fleet status",
+    .operands = "",
+    .summary = "Show each Nomad node's verdict, and whether it takes jobs",
+    .example =
+        "bulkhead fleet status --audits audits/ && bulkhead report audits/ --html fleet.html",
+    .options = (const struct option_spec[]){{"audits", 0, "DIR", set_text, AT(audits),
+                                             "save each node's audit there, for `report`"},
+                                            JSON_OPTION,
+                                            {0}},
+    .main = fleet,
+};
+
+const struct command command_fleet_isolate = {
+    .name = "fleet isolate",
+    .operands = "NODE",
+    .summary = "Quarantine a node, save its evidence, and move its work elsewhere",
+    .example = "bulkhead fleet isolate kvm-7 --reason 'unknown process' --memory",
+    .options =
+        (const struct option_spec[]){
+            {"reason", 0, "TEXT", set_text, AT(reason), "for the node's record"},
+            {"memory", 0, NULL, set_flag, AT(memory), "save the guests' memory too"},
+            {"wait", 0, "DURATION", set_duration, AT(wait_ms),
+             "how long the evidence may hold up the work (default: 10m)"},
+            PATIENCE_OPTION,
+            JSON_OPTION,
+            {0}},
+    .main = fleet,
+};
+
+const struct command command_fleet_restore = {
+    .name = "fleet restore",
+    .operands = "NODE",
+    .summary = "Release an isolated node, audit it, and let it take jobs again",
+    .example = "bulkhead fleet restore kvm-7",
+    .options = (const struct option_spec[]){PATIENCE_OPTION, JSON_OPTION, {0}},
+    .main = fleet,
+};
+
+const struct command command_fleet_agent = {
+    .name = "fleet agent",
+    .operands = "[-- AUDIT-OPTION...]",
+    .summary = "On a node, for agent.nomad.hcl: audit it, and carry out orders",
+    .example = "bulkhead fleet agent --every 1h -- --inventory hosts.csv",
+    .options = (const struct option_spec[]){{"every", 0, "DURATION", set_duration, AT(every_ms),
+                                             "the time between two audits (default: 1h)"},
+                                            DIRECTORY_OPTION,
+                                            {0}},
+    .main = fleet,
+};
+
+const struct command command_fleet_task = {
+    .name = "fleet task",
+    .operands = "REQUEST.json [-- RUN-OPTION...]",
+    .summary = "On a node, for sandbox.nomad.hcl: run one request",
+    .example = "bulkhead fleet task request.json -- --memory 2G",
+    .options = (const struct option_spec[]){DIRECTORY_OPTION, {0}},
+    .main = fleet,
+};
