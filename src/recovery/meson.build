@@ -1,5 +1,7 @@
 recovery_sources = files(
-  'evidence/bundle.c', 'evidence/tar.c')
+  'isolation.c', 'kill.c', 'targets.c',
+  'evidence/bundle.c', 'evidence/export.c', 'evidence/output_file.c', 'evidence/report.c',
+  'evidence/summary.c', 'evidence/tar.c', 'evidence/verify.c')
 recovery_needs = [supervisor, audit]
 recovery = declare_dependency(include_directories: headers, dependencies: recovery_needs,
   link_with: static_library('recovery', recovery_sources, include_directories: headers,
@@ -11,4 +13,4 @@ fleet_sources = files(
   'fleet/request.c', 'fleet/status.c', 'fleet/task.c', '../base/http.c')
 fleet_needs = [recovery, dependency('libcurl', version: '>=7.85')]
 
-recovery_cli_sources = files('../cli/fleet.c')
+recovery_cli_sources = files('../cli/evidence.c', '../cli/fleet.c', '../cli/quarantine.c')
