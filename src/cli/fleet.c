@@ -4,11 +4,12 @@
 
 #include "base/home.h"
 #include "base/units.h"
+#include "cli/access_options.h"
 #include "cli/audit_options.h"
 #include "cli/job_options.h"
 #include "cli/recovery_commands.h"
-#include "policy/policy.h"
 #include "recovery/fleet/request.h"
+#include "supervisor/denials.h"
 
 enum {
     DEFAULT_PATIENCE_MS = 20 * 1000,
@@ -17,7 +18,8 @@ enum {
 };
 
 struct settings {
-    struct strings allow, deny, setup_allow, env, out, label;
+    struct policy policy, setup_policy;
+    struct strings env, out, label;
     const char *image, *setup, *user, *timeout;
     const char *job, *out_directory, *result, *audits, *reason, *directory;
     uint64_t wait_ms, patience_ms, every_ms;
@@ -26,21 +28,14 @@ struct settings {
 
 static void settings_free(struct settings *settings)
 {
-    struct strings *lists[] = {&settings->allow, &settings->deny, &settings->setup_allow,
-                               &settings->env,   &settings->out,  &settings->label};
-    for (size_t i = 0; i < COUNT_OF(lists); i++)
-        strings_free(lists[i]);
+    policy_free(&settings->policy);
+    policy_free(&settings->setup_policy);
+    strings_free(&settings->env);
+    strings_free(&settings->out);
+    strings_free(&settings->label);
 }
 
 /* These check here what would otherwise fail only on a node. */
-static bool add_rule(void *field, const char *value, struct error *error)
-{
-    struct policy policy = {0};
-    bool usable = policy_add(&policy, value, false, error);
-    policy_free(&policy);
-    return usable && add_text(field, value, error);
-}
-
 static bool add_pair(void *field, const char *value, struct error *error)
 {
     return (*value != '=' && strchr(value, '=') && add_text(field, value, error)) ||
@@ -85,14 +80,14 @@ static bool put_request(json_t *all, const struct settings *settings, char **com
     json_object_set_new(all, "request", request);
     if (!*command)
         return fail(error, "no command to run; for example: bulkhead fleet run -- uname -a");
-    if (settings->setup_allow.count && !settings->setup)
+    if (settings->setup_policy.count && !settings->setup)
         return fail(error, "--setup-allow needs --setup 'SHELL'");
     if (settings->detach && settings->result)
         return fail(error, "-d leaves no result; pass --result to `bulkhead fleet result`");
+    json_object_set_new(request, "allow", rules_json(&settings->policy, false));
+    json_object_set_new(request, "deny", rules_json(&settings->policy, true));
+    json_object_set_new(request, "setup-allow", rules_json(&settings->setup_policy, false));
     return put_words(request, "command", command, error) &&
-           put_words(request, "allow", settings->allow.items, error) &&
-           put_words(request, "deny", settings->deny.items, error) &&
-           put_words(request, "setup-allow", settings->setup_allow.items, error) &&
            put_words(request, "env", settings->env.items, error) &&
            put_words(request, "out", settings->out.items, error) &&
            put_words(request, "label", settings->label.items, error) &&
@@ -191,10 +186,10 @@ const struct command command_fleet_run = {
     .options =
         (const struct option_spec[]){
             {"image", 0, "NAME", set_text, AT(image), "root file system (default: busybox)"},
-            {"allow", 0, "RULE", add_rule, AT(allow), "permit a host, *.domain or address[:ports]"},
-            {"deny", 0, "RULE", add_rule, AT(deny), "refuse one, whatever else allows it"},
+            RULE_OPTIONS(AT(policy)),
             {"setup", 0, "'SHELL'", set_text, AT(setup), "run this first, as to fetch the sources"},
-            {"setup-allow", 0, "RULE", add_rule, AT(setup_allow), "permit a host during the setup"},
+            {"setup-allow", 0, "RULE", add_allow, AT(setup_policy),
+             "permit a host during the setup"},
             {"env", 'e', "VAR[=VALUE]", add_variable, AT(env), "set a variable; Nomad stores it"},
             {"interactive", 'i', NULL, set_flag, AT(has_input),
              "pass standard input, a short text"},

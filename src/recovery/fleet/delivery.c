@@ -41,14 +41,15 @@ void delivery_close(struct delivery *delivery)
 static int download(struct nomad *nomad, const json_t *allocation, const json_t *result,
                     const char *name, struct error *error)
 {
-    char directory[PATH_MAX];
+    char path[PATH_MAX];
     json_int_t size = json_integer_value(json_object_get(value_at(result, "files"), name));
     struct nomad_call call = allocation_file(allocation, name);
-    if (!home_directory(HOME_CACHE, "scratch", directory, error))
+    if (!home_directory(HOME_CACHE, "fleet", path, error) ||
+        !path_join(path, path, "XXXXXX", error))
         return -1;
-    AUTO_CLOSE int fd = open_nameless(directory);
-    if (fd < 0) {
-        error_set_errno(error, "cannot write in %s", directory);
+    AUTO_CLOSE int fd = mkostemp(path, O_CLOEXEC);
+    if (fd < 0 || unlink(path) < 0) {
+        error_set_errno(error, "cannot write %s", path);
         return -1;
     }
     if (size > 0 && !nomad_download(nomad, &call, fd, MIN((uint64_t)size, FILE_MAX), error))

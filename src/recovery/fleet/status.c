@@ -10,11 +10,6 @@ enum {
     EXIT_INCOMPLETE = 1
 };
 
-static json_t *text_or_null(const char *text)
-{
-    return *text ? json_string(text) : json_null();
-}
-
 static json_t *describe(const json_t *node, const json_t *allocations)
 {
     const char *id = text_at(node, "ID");
@@ -37,9 +32,9 @@ static json_t *describe(const json_t *node, const json_t *allocations)
     return json_pack("{ss ss ss sb sb sb so so so sI sI sb}", "id", id, "name",
                      text_at(node, "Name"), "status", text_at(node, "Status"), "eligible", eligible,
                      "quarantined", quarantined, "agent", agent_of(allocations, id) != NULL,
-                     "audit", text_or_null(audit), "outer_host",
-                     text_or_null(metadata_text(metadata, META_OUTER_HOST)), "audited",
-                     text_or_null(metadata_text(metadata, META_AUDITED)), "jobs",
+                     "audit", json_text_or_null(audit), "outer_host",
+                     json_text_or_null(metadata_text(metadata, META_OUTER_HOST)), "audited",
+                     json_text_or_null(metadata_text(metadata, META_AUDITED)), "jobs",
                      (json_int_t)sandboxes, "quarantined_sandboxes", (json_int_t)held, "takes_jobs",
                      eligible && !quarantined && text_equal(audit, "fixed") &&
                          text_equal(text_at(node, "Status"), "ready"));
