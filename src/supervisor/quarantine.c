@@ -48,16 +48,23 @@ void quarantine_prepare(int directory)
         write_note(fd, "");
 }
 
+/* The note comes before the name, since a supervisor reads it as soon as the name is there. It may
+ * also be setting the same marker at this moment. */
 static bool mark(int directory, const char *reason)
 {
+    const char *spare = faccessat(directory, RELEASED, F_OK, 0) == 0 ? RELEASED : SPARE;
     if (faccessat(directory, MARKER, F_OK, 0) == 0)
         return fsync(directory) == 0;
-    if (renameat(directory, SPARE, directory, MARKER) < 0)
-        renameat(directory, RELEASED, directory, MARKER);
-    AUTO_CLOSE int fd = openat(directory, MARKER, O_WRONLY | O_CREAT | O_CLOEXEC, 0600);
-    if (fd < 0)
-        return false;
+    AUTO_CLOSE int fd = openat(directory, spare, O_WRONLY | O_CREAT | O_CLOEXEC, 0600);
+    int cause = errno;
     write_note(fd, *reason ? reason : "none given");
+    if (renameat(directory, spare, directory, MARKER) < 0) {
+        cause = fd < 0 ? cause : errno;
+        if (faccessat(directory, MARKER, F_OK, 0) < 0) {
+            errno = cause;
+            return false;
+        }
+    }
     fsync(fd);
     return fsync(directory) == 0;
 }

@@ -240,10 +240,11 @@ json_t *evidence_export(const struct export_request *request, struct error *erro
     AUTO_OUTPUT_FILE struct output_file file = {.fd = -1};
     struct digest head;
     report_open(&collection.report);
-    if (!choose(&collection, error) || !output_file_open(&file, request->path, error))
+    if (!choose(&collection, error))
         return NULL;
+    bool opened = output_file_open(&file, request->path, error);
     bundle_open(&collection.bundle, file.fd, file.label);
-    if (!write_bundle(&collection, &head, error) || !output_file_commit(&file, error)) {
+    if (!opened || !write_bundle(&collection, &head, error) || !output_file_commit(&file, error)) {
         if (errno == ENOSPC || errno == EDQUOT)
             error_set(error,
                       "cannot write %s: the disk is full. Nothing is lost; export to another "
