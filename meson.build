@@ -26,10 +26,14 @@ subdir('packaging')
 
 # The programs are declared here so that they land side by side, where `bulkhead` looks for them.
 helpers = get_option('libexecdir') / 'bulkhead'
-program = executable('bulkhead', cli_sources, dependencies: [mcp, audit, dependency('libpcap')],
+program = executable('bulkhead', cli_sources, recovery_cli_sources,
+  dependencies: [recovery, mcp, audit, dependency('libpcap')],
   install: true)
 executable('bulkhead-advisories', feeds_sources, dependencies: feeds_needs,
   install: true, install_dir: helpers)
+executable('bulkhead-fleet', fleet_sources, dependencies: fleet_needs,
+  install: true, install_dir: helpers)
+install_subdir('deploy/nomad', install_dir: get_option('datadir') / 'bulkhead')
 executable('bulkhead-gate', 'src/gate/main.c', dependencies: [gate, jail],
   install: true, install_dir: helpers)
 executable('bulkhead-unpacker', 'src/unpacker/main.c', dependencies: [unpacker, jail],

@@ -91,6 +91,7 @@ mcp = declare_dependency(include_directories: headers, dependencies: mcp_needs,
     dependencies: mcp_needs))
 
 subdir('audit')
+subdir('recovery')
 
 cli_sources = files(
   'cli/access_options.c', 'cli/advisories.c', 'cli/allow.c', 'cli/audit.c', 'cli/audit_options.c',

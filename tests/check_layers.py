@@ -5,7 +5,7 @@ from pathlib import Path
 
 # Lowest first. Folders on one line may not include each other.
 LAYERS = ["base", "frame", "wire", "events policy jail", "unpacker init", "gate", "image",
-          "workspace", "supervisor", "audit mcp", "cli"]
+          "workspace", "supervisor", "audit mcp", "recovery", "cli"]
 HEIGHT = {folder: height for height, line in enumerate(LAYERS) for folder in line.split()}
 
 

@@ -5,6 +5,7 @@
 
 #include "base/text.h"
 #include "cli/policy_commands.h"
+#include "cli/recovery_commands.h"
 #include "cli/sandbox_commands.h"
 
 static const struct command *const commands[] = {
@@ -36,6 +37,17 @@ static const struct command *const commands[] = {
     &command_advisories_import,
     &command_advisories_ls,
     &command_report,
+    &command_quarantine,
+    &command_release,
+    &command_evidence_export,
+    &command_evidence_verify,
+    &command_fleet_run,
+    &command_fleet_result,
+    &command_fleet_status,
+    &command_fleet_isolate,
+    &command_fleet_restore,
+    &command_fleet_agent,
+    &command_fleet_task,
     &command_doctor,
 };
 

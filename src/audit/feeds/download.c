@@ -1,9 +1,9 @@
-#include <curl/curl.h>
 #include <fcntl.h>
 #include <stdio.h>
 #include <unistd.h>
 
 #include "audit/feeds/feeds.h"
+#include "base/http.h"
 #include "base/units.h"
 
 #define DOWNLOAD_MAX (4 * GIB)
@@ -53,26 +53,20 @@ static void configure(CURL *curl, struct transfer *transfer, struct curl_slist *
 {
     const struct download *download = transfer->download;
     bool plain = text_starts_with(download->url, "http:");
-    curl_easy_setopt(curl, CURLOPT_URL, download->url);
     curl_easy_setopt(curl, CURLOPT_PROTOCOLS_STR, plain ? "http,https" : "https");
     curl_easy_setopt(curl, CURLOPT_REDIR_PROTOCOLS_STR, plain ? "http,https" : "https");
     curl_easy_setopt(curl, CURLOPT_FOLLOWLOCATION, 1L);
     curl_easy_setopt(curl, CURLOPT_MAXREDIRS, 5L);
-    curl_easy_setopt(curl, CURLOPT_USERAGENT, "bulkhead/" BULKHEAD_VERSION);
-    curl_easy_setopt(curl, CURLOPT_ACCEPT_ENCODING, "");
     curl_easy_setopt(curl, CURLOPT_CONNECTTIMEOUT, (long)PATIENCE_SECONDS);
     curl_easy_setopt(curl, CURLOPT_LOW_SPEED_LIMIT, 100L);
     curl_easy_setopt(curl, CURLOPT_LOW_SPEED_TIME, 4L * PATIENCE_SECONDS);
     curl_easy_setopt(curl, CURLOPT_FILETIME, 1L);
     curl_easy_setopt(curl, CURLOPT_HTTPHEADER, headers);
-    curl_easy_setopt(curl, CURLOPT_ERRORBUFFER, transfer->detail);
     curl_easy_setopt(curl, CURLOPT_WRITEFUNCTION, on_data);
     curl_easy_setopt(curl, CURLOPT_WRITEDATA, transfer);
     curl_easy_setopt(curl, CURLOPT_XFERINFOFUNCTION, on_progress);
     curl_easy_setopt(curl, CURLOPT_XFERINFODATA, transfer);
     curl_easy_setopt(curl, CURLOPT_NOPROGRESS, (long)!isatty(STDERR_FILENO));
-    if (getenv("SSL_CERT_FILE"))
-        curl_easy_setopt(curl, CURLOPT_CAINFO, getenv("SSL_CERT_FILE"));
     if (download->modified > 0 && !*download->etag) {
         curl_easy_setopt(curl, CURLOPT_TIMECONDITION, (long)CURL_TIMECOND_IFMODSINCE);
         curl_easy_setopt(curl, CURLOPT_TIMEVALUE, download->modified);
@@ -83,7 +77,6 @@ static bool read_answer(CURL *curl, struct download *download, long *wait, struc
 {
     long status = 0, unmet = 0;
     curl_off_t asked = 0;
-    struct curl_header *etag;
     curl_easy_getinfo(curl, CURLINFO_RESPONSE_CODE, &status);
     curl_easy_getinfo(curl, CURLINFO_CONDITION_UNMET, &unmet);
     curl_easy_getinfo(curl, CURLINFO_RETRY_AFTER, &asked);
@@ -95,19 +88,21 @@ static bool read_answer(CURL *curl, struct download *download, long *wait, struc
     download->outcome = status == 404            ? DOWNLOAD_ABSENT
                         : status == 304 || unmet ? DOWNLOAD_UNCHANGED
                                                  : DOWNLOAD_NEW;
-    bool tagged = curl_easy_header(curl, "ETag", 0, CURLH_HEADER, -1, &etag) == CURLHE_OK;
-    if (!SET_TEXT(download->etag, tagged ? etag->value : ""))
+    if (!SET_TEXT(download->etag, http_header(curl, "ETag")))
         download->etag[0] = '\0';
     curl_easy_getinfo(curl, CURLINFO_FILETIME, &download->modified);
     return true;
 }
 
 /* Sets `wait` to -1 if another attempt would fare no better. */
-static bool attempt(CURL *curl, struct download *download, long *wait, struct error *error)
+static bool attempt(struct download *download, long *wait, struct error *error)
 {
     char condition[300];
     AUTO_CLOSE int fd = open(download->path, O_WRONLY | O_CREAT | O_TRUNC | O_CLOEXEC, 0600);
     struct transfer transfer = {.download = download, .fd = fd};
+    CURL *curl = http_begin(download->url, transfer.detail, error);
+    if (!curl)
+        return false;
     text_format(condition, sizeof condition, "If-None-Match: %s", download->etag);
     struct curl_slist *headers = *download->etag ? curl_slist_append(NULL, condition) : NULL;
     configure(curl, &transfer, headers);
@@ -115,12 +110,10 @@ static bool attempt(CURL *curl, struct download *download, long *wait, struct er
     if (transfer.shown)
         fputs("\r\033[K", stderr);
     bool answered = code == CURLE_OK && read_answer(curl, download, wait, error);
-    curl_easy_reset(curl);
     curl_slist_free_all(headers);
     if (code == CURLE_OK)
         return answered;
-    if (code == CURLE_WRITE_ERROR || code == CURLE_PEER_FAILED_VERIFICATION ||
-        code == CURLE_UNSUPPORTED_PROTOCOL || code == CURLE_URL_MALFORMAT)
+    if (!http_failure_may_pass(code))
         *wait = -1;
     return fail(error, "%s",
                 *transfer.write_failure.text ? transfer.write_failure.text
@@ -130,13 +123,9 @@ static bool attempt(CURL *curl, struct download *download, long *wait, struct er
 
 bool download(struct download *download, struct error *error)
 {
-    /* One handle keeps its connection, for a source that has a file for each flaw. */
-    static CURL *curl;
-    if (!curl && !(curl = curl_easy_init()))
-        return fail(error, "libcurl cannot start");
     for (long count = 1;; count++) {
         long wait = count;
-        if (attempt(curl, download, &wait, error))
+        if (attempt(download, &wait, error))
             return true;
         if (wait < 0 || count == ATTEMPTS)
             return false;
