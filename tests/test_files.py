@@ -90,7 +90,8 @@ def test_a_git_file_cannot_pull_in_a_repository_that_is_not_its_own(bulkhead, sc
     write(bulkhead.workspace, {
         "a/.git": f"gitdir: {private}/.git", "b/.git": "gitdir: ../fake", "fake/HEAD": "ref: refs/heads/x",
         "fake/commondir": f"{private}/.git", "fake/gitdir": "../b/.git"})
-    result = bulkhead.shell("find . -name objects")
+    assert_refused(bulkhead.run("true"), "cannot tell what git ignores", "--include-ignored")
+    result = bulkhead.shell("find . -name objects", "--include-ignored")
     assert (result.returncode, result.stdout) == (0, b""), result.stderr
 
 

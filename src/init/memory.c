@@ -5,7 +5,8 @@
 #include "base/files.h"
 
 enum {
-    NEARLY_NONE_PERCENT = 3
+    NEARLY_NONE_PERCENT = 3,
+    RESERVES_KIB = 24 * 1024 /* what the kernel calls available although it gives it to nobody */
 };
 
 static uint64_t statistic(const char *path, const char *label)
@@ -22,8 +23,8 @@ static void stalled(struct watch *watch, uint32_t events)
     (void)watch;
     (void)events;
     struct error error;
-    if (statistic("/proc/meminfo", "MemAvailable:") * 100 <
-            statistic("/proc/meminfo", "MemTotal:") * NEARLY_NONE_PERCENT &&
+    if (statistic("/proc/meminfo", "MemAvailable:") <
+            RESERVES_KIB + statistic("/proc/meminfo", "MemTotal:") * NEARLY_NONE_PERCENT / 100 &&
         !write_file("/proc/sysrq-trigger", "f", 1, 0, &error))
         say("%s", error.text);
 }

@@ -141,6 +141,7 @@ bool policy_add_file(struct policy *policy, const char *path, struct error *erro
 {
     AUTO_BUFFER struct buffer text = {0};
     return text_file_read(path, POLICY_FILE_MAX, &text, error) &&
+           (text_decode_legacy(&text, error) || fail(error, "%s: %s", path, error->text)) &&
            policy_add_text(policy, buffer_text(&text), text.length, path, error);
 }
 

@@ -10,7 +10,7 @@ from prepare import BUILD
 
 PLAIN = BUILD / "plain"
 SANITIZED = BUILD / "sanitize"
-PATIENCE = 240
+PATIENCE = 120
 
 
 def wait_for(condition, patience=30):

@@ -1,6 +1,9 @@
 /* Guards for metadata and private addresses are tested here, on the function, and never dialled. */
+#include <fnmatch.h>
+
 #include "base/text.h"
 #include "policy/file.h"
+#include "policy/path.h"
 #include "unit.h"
 
 enum {
@@ -9,7 +12,7 @@ enum {
 };
 
 struct example {
-    const char *rules; /* separated by spaces; ! marks a denial */
+    const char *rules; /* separated by spaces; ! marks a denial, and + stands for a space */
     const char *name, *address;
     uint8_t protocol;
     uint16_t port;
@@ -22,9 +25,12 @@ static struct policy policy_of(const char *rules)
     struct error error;
     AUTO_FREE char *copy = copy_string(rules);
     char *rest = copy;
-    for (const char *rule; *rules && (rule = strsep(&rest, " "));)
+    for (char *rule; *rules && (rule = strsep(&rest, " "));) {
+        if (strchr(rule, '+'))
+            *strchr(rule, '+') = ' ';
         if (!policy_add(&policy, rule + (*rule == '!'), *rule == '!', "", &error))
             fail_msg("%s", error.text);
+    }
     return policy;
 }
 
@@ -146,6 +152,112 @@ TEST(a_rule_with_no_sure_meaning_is_refused)
     }
 }
 
+TEST(requests_are_judged_by_method_and_path)
+{
+#define SIMPLE "GET,head+https://a.test/simple/**"
+#define NO_ADMIN "a.test !*+https://a.test/admin/**"
+    static const struct {
+        const char *rules, *method, *target;
+        enum decision expected;
+    } examples[] = {
+        {SIMPLE, "HEAD", "/simple/a/b/?x=/../", ALLOWED},
+        {SIMPLE, "GET", "/simple", ALLOWED},
+        {SIMPLE, "GET", "/%73imple/a", ALLOWED},
+        {SIMPLE, "POST", "/simple/a", DENIED_BY_DEFAULT},
+        {SIMPLE, "GET,HEAD", "/simple/a", DENIED_BY_DEFAULT},
+        {SIMPLE, "GET", "/simpler", DENIED_BY_DEFAULT},
+        {SIMPLE, "GET", "/Simple/a", DENIED_BY_DEFAULT},
+        {SIMPLE, "GET", "/simple/../admin", DENIED_AS_AMBIGUOUS},
+        {SIMPLE, "GET", "/simple/.%2E/admin", DENIED_AS_AMBIGUOUS},
+        {SIMPLE, "GET", "/simple/..;x/admin", DENIED_AS_AMBIGUOUS},
+        {SIMPLE, "GET", "/simple/a%2fb", DENIED_AS_AMBIGUOUS},
+        {SIMPLE, "GET", "/simple/a\\b", DENIED_AS_AMBIGUOUS},
+        {SIMPLE, "GET", "/simple/a%00", DENIED_AS_AMBIGUOUS},
+        {SIMPLE, "GET", "/simple/%2", DENIED_AS_AMBIGUOUS},
+        {SIMPLE " a.test", "PUT", "/@scope%2fname", ALLOWED},
+        {"GET+https://a.test/x/*", "GET", "/x/a", ALLOWED},
+        {"GET+https://a.test/x/*", "GET", "/x/a/b", DENIED_BY_DEFAULT},
+        {"GET+https://a.test/x/*", "GET", "/x/", DENIED_BY_DEFAULT},
+        {"GET+https://*.test/**/*.whl", "GET", "/a/b/c.whl", ALLOWED},
+        {"GET+http://a.test/**", "GET", "/", DENIED_BY_DEFAULT},
+        {NO_ADMIN, "GET", "/other", ALLOWED},
+        {NO_ADMIN, "GET", "/admin", DENIED_BY_RULE},
+        {NO_ADMIN, "GET", "//ADMIN;x/users", DENIED_BY_RULE},
+        {NO_ADMIN, "GET", "/%61dmin/", DENIED_BY_RULE},
+        {NO_ADMIN, "GET", "/x/../admin", DENIED_AS_AMBIGUOUS},
+        {"a.test !POST+http://a.test/**", "post", "/", DENIED_BY_RULE},
+    };
+    const struct destination to = {.name = "a.test", .protocol = TCP, .port = 443};
+    for (size_t i = 0; i < COUNT_OF(examples); i++) {
+        AUTO_POLICY struct policy policy = policy_of(examples[i].rules);
+        if (policy_judge_request(&policy, &to, examples[i].method, examples[i].target).decision !=
+            examples[i].expected)
+            fail_msg("'%s' is wrong for %s", examples[i].rules, examples[i].target);
+    }
+    check(&(struct example){NO_ADMIN, "a.test", NULL, TCP, 443, ALLOWED});
+    AUTO_POLICY struct policy policy = policy_of(NO_ADMIN " b.test");
+    assert_true(policy_inspects(&policy, &to));
+    assert_false(policy_inspects(&policy, &(struct destination){"b.test", NULL, false, TCP, 443}));
+}
+
+/* The plain, slow way to say the same. */
+static bool matches_slowly(const char *pattern, const char *path)
+{
+    char wanted[32], given[32];
+    if (!*pattern)
+        return !*path;
+    size_t wanted_length = strcspn(pattern + 1, "/");
+    size_t given_length = *path ? strcspn(path + 1, "/") : 0;
+    text_format(wanted, sizeof wanted, "%.*s", (int)wanted_length, pattern + 1);
+    if (text_equal(wanted, "**"))
+        return matches_slowly(pattern + 3, path) ||
+               (*path && matches_slowly(pattern, path + 1 + given_length));
+    if (!*path)
+        return false;
+    text_format(given, sizeof given, "%.*s", (int)given_length, path + 1);
+    return (*given ? fnmatch(wanted, given, 0) == 0 : !*wanted) &&
+           matches_slowly(pattern + 1 + wanted_length, path + 1 + given_length);
+}
+
+static void make_path(char out[64], size_t choices, unsigned *seed)
+{
+    static const char *const segments[] = {"a", "ab", "aab", "", "*", "**", "a*", "*a*b"};
+    size_t length = 0;
+    for (int left = rand_r(seed) % 5; left >= 0; left--) {
+        text_format(out + length, 64 - length, "/%s", segments[(size_t)rand_r(seed) % choices]);
+        length = strlen(out);
+    }
+}
+
+TEST(patterns_match_as_the_slow_way_says)
+{
+    unsigned seed = 1, matched = 0;
+    for (int i = 0; i < 100000; i++) {
+        char pattern[64], path[64];
+        make_path(pattern, 8, &seed);
+        make_path(path, 4, &seed);
+        bool matches = path_matches(pattern, path, false);
+        if (matches != matches_slowly(pattern, path))
+            fail_msg("%s against %s", pattern, path);
+        if (matches && !path_matches(pattern, path, true))
+            fail_msg("%s allows %s but does not deny it", pattern, path);
+        matched += matches;
+    }
+    assert_in_range(matched, 5000, 50000);
+}
+
+TEST(the_index_finds_a_range_of_every_length)
+{
+    for (unsigned bits = 8; bits <= 32; bits++) {
+        char rule[64];
+        text_format(rule, sizeof rule, "@public !203.0.113.171/%u", bits);
+        check(&(struct example){rule, NULL, "203.0.113.171", TCP, 80, DENIED_BY_RULE});
+        check(&(struct example){rule, NULL, "203.0.113.170", TCP, 80,
+                                bits < 32 ? DENIED_BY_RULE : ALLOWED});
+        check(&(struct example){rule, NULL, "202.0.113.171", TCP, 80, ALLOWED});
+    }
+}
+
 int main(void)
 {
     const struct CMUnitTest tests[] = {
@@ -153,6 +265,9 @@ int main(void)
         cmocka_unit_test(a_name_that_resolves_to_a_local_address_is_refused),
         cmocka_unit_test(a_name_is_looked_up_only_if_some_port_of_it_is_allowed),
         cmocka_unit_test(a_rule_with_no_sure_meaning_is_refused),
+        cmocka_unit_test(requests_are_judged_by_method_and_path),
+        cmocka_unit_test(patterns_match_as_the_slow_way_says),
+        cmocka_unit_test(the_index_finds_a_range_of_every_length),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
 }

@@ -1,0 +1,84 @@
+"""Starting from a template."""
+import json
+import os
+import time
+from concurrent.futures import ThreadPoolExecutor
+
+import pytest
+
+import prepare
+from support.servers import echo
+
+IDENTITY = """head -c 16 /dev/urandom | md5sum; cat /proc/sys/kernel/random/boot_id
+    hostname; grep stack /proc/self/maps"""
+
+
+def start(bulkhead, script, *options):
+    """Whether it was restored, and what it printed."""
+    path = bulkhead.home / f"result-{os.urandom(4).hex()}"
+    result = bulkhead.shell(script, "--no-workspace", "--result", path, *options)
+    assert result.returncode == 0, result.stderr
+    return json.loads(path.read_text())["restored"], result.stdout.decode()
+
+
+@pytest.fixture
+def templates(bulkhead):
+    """A cache with a kernel and no template."""
+    cache = bulkhead.home / "cache"
+    cache.unlink()
+    cache.mkdir()
+    for path in (prepare.HOME / "cache").iterdir():
+        if path.name != "templates":
+            (cache / path.name).symlink_to(path)
+    return cache / "templates"
+
+
+def test_a_template_holds_nothing_of_a_job_and_clones_share_nothing(bulkhead, templates, serve):
+    mark, server = os.urandom(12).hex(), serve(echo)
+    (bulkhead.workspace / "file").write_text(mark)
+    assert bulkhead.shell(f"echo {mark} > /left; sync", "-e", f"MARK={mark}").returncode == 0
+    template, = templates.iterdir()
+    assert mark.encode() not in template.read_bytes() and template.stat().st_mode & 0o077 == 0
+    time.sleep(3)
+    before = time.time()
+    restored, output = start(
+        bulkhead, f"date +%s; ls /left 2>&1; echo $(hostname -i) | nc a.world.test {server.port}",
+        "--allow", f"a.world.test:{server.port}")
+    clock, left, address = output.splitlines()
+    assert restored and before - 1 <= int(clock) <= time.time()
+    assert "No such file" in left and address == "127.0.0.1"
+    clones = [start(bulkhead, IDENTITY)[1].splitlines() for _ in range(3)]
+    assert [len(set(lines)) for lines in zip(*clones)] == [3] * 4
+
+
+def test_a_damaged_template_is_made_again_and_the_cache_is_bounded(bulkhead, templates):
+    start(bulkhead, "true")
+    template, = templates.iterdir()
+    with open(templates / "stale", "wb") as stale:
+        stale.truncate(2 << 30)
+    os.utime(stale.name, (0, 0))
+    with open(template, "r+b") as file:
+        file.seek(template.stat().st_size // 2)
+        flipped = file.read(1)[0] ^ 1
+        file.seek(-1, os.SEEK_CUR)
+        file.write(bytes([flipped]))
+    assert start(bulkhead, "echo whole") == (False, "whole\n")
+    assert start(bulkhead, "echo whole") == (True, "whole\n")
+    assert list(templates.iterdir()) == [template]
+    os.truncate(template, template.stat().st_size - 1000)
+    assert not start(bulkhead, "true")[0]
+
+
+def test_parallel_first_runs_make_one_and_another_shape_gets_its_own(bulkhead, templates):
+    assert not start(bulkhead, "true", "--cold")[0] and not templates.exists()
+    with ThreadPoolExecutor(2) as threads:
+        list(threads.map(lambda _: start(bulkhead, "true"), range(2)))
+    assert len(list(templates.iterdir())) == 1
+    assert start(bulkhead, "nproc", "--cpus", 2) == (False, "2\n")
+    assert start(bulkhead, "nproc", "--cpus", 2) == (True, "2\n")
+
+
+def test_without_namespaces_it_is_restored_too(bulkhead):
+    bulkhead.lacking("namespaces")
+    start(bulkhead, "true")
+    assert start(bulkhead, "echo again") == (True, "again\n")
