@@ -21,6 +21,10 @@ def flow(number, host, sent=None, inspected=False):
             *([{"event": "close", "sent": sent, "received": 7, **peer}] if sent else [])]
 
 
+def secret(name):
+    return {"name": name, "host": "api.test", "port": 443}
+
+
 def write_sparse(path, size, pieces):
     with open(path, "wb") as file:
         file.truncate(size)
@@ -140,7 +144,7 @@ def test_only_the_head_shows_a_bundle_that_was_made_anew(bulkhead, bundle):
 ], ids=["changed", "removed", "added"])
 def test_a_log_that_was_edited_before_the_export_fails(bulkhead, edit):
     _, log = make_sandbox(bulkhead, *flow(1, "a.test", 5), {"event": "end"},
-                          secrets=[{"variable": "TOKEN", "hosts": ["a.test:443"]}])
+                          secrets=[secret("TOKEN")])
     log.write_text("".join(edit(log.read_text().splitlines(True))))
     path, result = export(bulkhead, "work")
     assert "altered" in result["gaps"][0]
@@ -160,10 +164,10 @@ def test_the_report_says_what_was_read_and_sent_and_what_to_rotate(bulkhead):
     make_sandbox(
         bulkhead, *flow(1, "small.test"), *flow(1, "small.test", 10), *flow(2, "big.test", 3 << 20),
         *flow(3, "big.test"), *flow(4, "api.test", 99, inspected=True),
-        {"event": "secret", "variable": "USED"}, {"event": "denied", "host": "\x1b]0;x\x07\nGaps:"},
-        {"event": "dropped", "rule": "csum-in-header"}, workspace="/src/app", env=["PASSED"],
-        secrets=[{"variable": name, "hosts": ["api.test:443"]} for name in ("IDLE", "USED")],
-        files={})
+        {"event": "secret", **secret("USED"), "uses": 4}, {"event": "quarantine"},
+        {"event": "denied", "host": "\x1b]0;x\x07\nGaps:"},
+        {"event": "dropped", "rule": "csum-in-header"}, workspace="/src/app", env=["PASSED", "IDLE"],
+        secrets=[secret("IDLE"), secret("USED")], image_digest="sha256:12", files={})
     path, result = export(bulkhead, "work")
     assert [(each["name"], each["why"]) for each in result["rotate"]] == [
         ("PASSED", "readable"), ("USED", "used"), ("IDLE", "unused")]
@@ -173,8 +177,8 @@ def test_the_report_says_what_was_read_and_sent_and_what_to_rotate(bulkhead):
         ["api.test:443", "1", "99B", "7B", "yes"],
         ["small.test:443", "1", "10B", "7B", "no"]]
     for words in ("a copy of /src/app", "Uninspected flows (3)", "bytes are not counted: 1",
-                  "secret USED, for api.test:443: 1", "csum-in-header", "without a last event",
-                  r"\x1b]0;x\x07\x0aGaps:"):
+                  "api.test:443 with the secret USED: 4", "csum-in-header", "without a last event",
+                  "busybox sha256:12", r"\x1b]0;x\x07\x0aGaps:"):
         assert words in text
     assert "rotate: PASSED, USED\n" in bulkhead("evidence", "export", "work", "-o", "b").stdout.decode()
 

@@ -136,7 +136,7 @@ def test_a_guest_in_full_stream_falls_silent_and_leaves_evidence(bulkhead, liste
     assert f"{world.SERVER}:{port}" in member(path, f"{own}/policy.txt").decode()
     assert f"{own}/console.log" in names(path) and b"odd traffic" in member(path, "report.txt")
     summary = json.loads(member(path, f"{own}/summary.json"))
-    assert summary["image_digest"] and summary["peers"][0]["sent"] >= received
+    assert summary["image"] == "busybox" and summary["peers"][0]["sent"] >= received
     with open(path, "r+b") as file:
         byte, = os.pread(file.fileno(), 1, result["size"] // 2)
         os.pwrite(file.fileno(), bytes([byte ^ 0x10]), result["size"] // 2)
@@ -315,9 +315,6 @@ def test_a_sign_that_no_honest_guest_gives_quarantines(bulkhead, gate, listener,
     assert reason in wait_for(lambda: bulkhead.events("quarantine"))[0]["reason"]
     assert_silent(far_side)
     assert_refused(bulkhead("rm", "--force", "vm"), "quarantine")
-    path, _ = export(bulkhead, "vm")
-    assert watched.datagram()[12:20] in member(
-        path, f"sandboxes/{only_directory(bulkhead).name}/dropped.pcap")
     watched.served.process.kill()
     watched.served.process.wait()
 

@@ -16,7 +16,7 @@ static const struct {
 } reasons[] = {
     {"readable", "rotate, if it is secret: the guest could read its value"},
     {"used", "rotate: the guest never held it, but made requests with it"},
-    {"perhaps-used", "rotate: the log is damaged, so it may have been used"},
+    {"perhaps-used", "rotate: the log is incomplete, so it may have been used"},
     {"unused", "rotate only if the host is suspect: never held by the guest, never used"},
 };
 
@@ -145,6 +145,7 @@ void report_add(struct report *report, const json_t *summary)
 {
     struct buffer *out = &report->sections;
     json_t *rotation;
+    const json_t *secret;
     size_t index;
     buffer_append(out, "\n", 1);
     add_history(out, summary);
@@ -152,16 +153,15 @@ void report_add(struct report *report, const json_t *summary)
     add_peers(out, summary);
     line_of_words(out, "  It was denied: ", value_at(summary, "denied"));
     line_of_words(out, "  Dropped frames and faults: ", value_at(summary, "faults"));
+    json_array_foreach (value_at(summary, "secrets"), index, secret)
+        line(out, "  Requests to %s:%ld with the secret %s: %ld", text_at(secret, "host"),
+             number_at(secret, "port"), text_at(secret, "name"), number_at(secret, "uses"));
     json_array_foreach (value_at(summary, "rotate"), index, rotation) {
-        AUTO_BUFFER struct buffer hosts = {0};
+
         const char *name = text_at(rotation, "name");
         const json_t *known = json_object_get(report->rotate, name);
         if (!known || urgency_of(rotation) < urgency_of(known))
             json_object_set(report->rotate, name, rotation);
-        if (value_at(rotation, "uses"))
-            line(out, "  Requests with the secret %s, for %s: %ld", name,
-                 join_words(value_at(rotation, "hosts"), ", ", &hosts),
-                 number_at(rotation, "uses"));
     }
 }
 

@@ -12,7 +12,7 @@ enum {
 
 struct tally {
     json_t *summary;
-    json_t *peers, *secret_uses; /* by name */
+    json_t *peers; /* by name */
     long last_flow;
 };
 
@@ -99,11 +99,16 @@ static void on_end(struct tally *tally, const json_t *event)
     put_text(tally->summary, "outcome", text_at(event, "outcome"));
 }
 
+/* The first event has an entry for each secret and host, and later ones give its running total. */
 static void on_secret(struct tally *tally, const json_t *event)
 {
-    const char *name = text_at(event, "variable");
-    add_number(tally->secret_uses,
-               json_object_size(tally->secret_uses) < REMARKS_MAX ? name : OTHERS, 1);
+    json_t *secret;
+    size_t index;
+    json_array_foreach (value_at(tally->summary, "secrets"), index, secret)
+        if (text_equal(text_at(secret, "name"), text_at(event, "name")) &&
+            text_equal(text_at(secret, "host"), text_at(event, "host")) &&
+            number_at(secret, "port") == number_at(event, "port"))
+            json_object_set_new(secret, "uses", json_integer(MAX(number_at(event, "uses"), 1)));
 }
 
 static void on_denied(struct tally *tally, const json_t *event)
@@ -168,28 +173,32 @@ static json_t *sorted_peers(json_t *peers)
     return list;
 }
 
-static void list_rotations(const struct tally *tally, bool log_is_whole)
+/* Uses that a full log had no room for are added when the courier ends. */
+static void list_rotations(json_t *summary, bool log_is_whole)
 {
-    json_t *rotate = list_at(tally->summary, "rotate");
+    AUTO_JSON json_t *placeholders = json_array();
+    json_t *rotate = list_at(summary, "rotate");
+    bool is_final = value_at(summary, "ended") ||
+                    (value_at(summary, "quarantine") && !value_at(summary, "quarantine.released"));
     const json_t *each;
     size_t index;
-    json_array_foreach (value_at(tally->summary, "secrets"), index, each) {
-        const char *name = text_at(each, "variable");
-        json_int_t uses = json_integer_value(json_object_get(tally->secret_uses, name));
-        json_array_append_new(rotate, json_pack("{ss ss sI sO*}", "name", name, "why",
-                                                uses           ? "used"
-                                                : log_is_whole ? "unused"
-                                                               : "perhaps-used",
-                                                "uses", uses, "hosts", value_at(each, "hosts")));
+    json_array_foreach (value_at(summary, "secrets"), index, each) {
+        const char *why = number_at(each, "uses")    ? "used"
+                          : log_is_whole && is_final ? "unused"
+                                                     : "perhaps-used";
+        add_word(placeholders, text_at(each, "name"));
+        json_array_append_new(rotate,
+                              json_pack("{ss ss}", "name", text_at(each, "name"), "why", why));
     }
-    json_array_foreach (value_at(tally->summary, "env"), index, each)
-        json_array_append_new(rotate, json_pack("{sO ss}", "name", each, "why", "readable"));
+    json_array_foreach (value_at(summary, "env"), index, each)
+        if (json_is_string(each) && !has_word(placeholders, json_string_value(each)))
+            json_array_append_new(rotate, json_pack("{sO ss}", "name", each, "why", "readable"));
 }
 
 json_t *summary_of_events(int fd, uint64_t size)
 {
-    AUTO_JSON json_t *peers = json_object(), *secret_uses = json_object();
-    struct tally tally = {json_pack("{si}", "schema", JSON_SCHEMA), peers, secret_uses, 0};
+    AUTO_JSON json_t *peers = json_object();
+    struct tally tally = {json_pack("{si}", "schema", JSON_SCHEMA), peers, 0};
     AUTO_EVENT_READER struct event_reader reader;
     event_reader_open(&reader, fd, 0, size);
     for (json_t *event; (event = event_reader_next(&reader)); json_decref(event))
@@ -201,6 +210,6 @@ json_t *summary_of_events(int fd, uint64_t size)
                         json_pack("{sI ss sI sb}", "records", (json_int_t)reader.lines, "head",
                                   reader.head.hex, "broken_line", (json_int_t)reader.broken_line,
                                   "torn", reader.torn || reader.failed));
-    list_rotations(&tally, !reader.broken_line && !reader.torn && !reader.failed);
+    list_rotations(tally.summary, !reader.broken_line && !reader.torn && !reader.failed);
     return tally.summary;
 }

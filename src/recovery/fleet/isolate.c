@@ -164,7 +164,8 @@ static bool free_replacements(const struct subject *subject, struct error *error
             continue;
         AUTO_JSON json_t *next = allocations_alive(subject->nomad, filter, error);
         const json_t *waiting = json_array_get(next, 0);
-        if (!next || (waiting && text_equal(text_at(waiting, "DesiredStatus"), "run") &&
+        if (!next || (text_equal(text_at(waiting, "ClientStatus"), "pending") &&
+                      text_equal(text_at(waiting, "DesiredStatus"), "run") &&
                       !start_again(subject->nomad, waiting, error)))
             return false;
     }
