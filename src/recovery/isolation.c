@@ -44,9 +44,14 @@ static void order_all(const struct targets *targets, const json_t *order, uint64
 static void mark_all(const struct targets *targets, const char *reason, json_t *rows)
 {
     struct error error;
-    for (size_t i = 0; i < targets->count; i++)
-        if (!quarantine_mark(&targets->entries[i], reason, &error))
-            put_text(json_array_get(rows, i), "error", error.text);
+    for (size_t i = 0; i < targets->count; i++) {
+        json_t *row = json_array_get(rows, i);
+        /* A supervisor that answered has synced its own. */
+        bool is_done = text_equal(text_at(row, "state"), "paused") &&
+                       quarantine_is_marked(targets->entries[i].directory);
+        if (!is_done && !quarantine_mark(&targets->entries[i], reason, &error))
+            put_text(row, "error", error.text);
+    }
 }
 
 static void note_survivor(json_t *row, const struct error *error)
