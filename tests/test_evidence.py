@@ -133,7 +133,7 @@ def test_only_the_head_shows_a_bundle_that_was_made_anew(bulkhead, bundle):
     assert problems(bulkhead, bundle, "--head", head.upper().replace("\n", "\r\n")) == []
     make_sandbox(bulkhead, files={"console.log": "nothing to see\n"})
     forged, _ = export(bulkhead, "work", name="forged.tar")
-    assert "only that the bundle agrees with itself" in bulkhead("evidence", "verify", forged).stderr
+    assert "agrees with itself" in bulkhead("evidence", "verify", forged).stderr
     assert "not the one that was given" in problems(bulkhead, forged, "--head", head)[0]
 
 
@@ -162,8 +162,8 @@ def test_a_torn_last_record_is_a_gap_and_no_forgery(bulkhead):
 
 def test_the_report_says_what_was_read_and_sent_and_what_to_rotate(bulkhead):
     make_sandbox(
-        bulkhead, *flow(1, "small.test"), *flow(1, "small.test", 10), *flow(2, "big.test", 3 << 20),
-        *flow(3, "big.test"), *flow(4, "api.test", 99, inspected=True),
+        bulkhead, *flow(1, "small.test"), *flow(1, "small.test", 10),
+        *flow(2, "big.test", 3 << 20), *flow(3, "big.test"), *flow(4, "api.test", 99, True),
         {"event": "secret", **secret("USED"), "uses": 4}, {"event": "quarantine"},
         {"event": "denied", "host": "\x1b]0;x\x07\nGaps:"},
         {"event": "dropped", "rule": "csum-in-header"}, workspace="/src/app", env=["PASSED", "IDLE"],
@@ -180,7 +180,12 @@ def test_the_report_says_what_was_read_and_sent_and_what_to_rotate(bulkhead):
                   "api.test:443 with the secret USED: 4", "csum-in-header", "without a last event",
                   "busybox sha256:12", r"\x1b]0;x\x07\x0aGaps:"):
         assert words in text
-    assert "rotate: PASSED, USED\n" in bulkhead("evidence", "export", "work", "-o", "b").stdout.decode()
+    assert b"rotate: PASSED, USED\n" in bulkhead("evidence", "export", "work", "-o", "b").stdout
+
+
+def test_a_host_that_never_ran_a_sandbox_still_gives_its_audit(bulkhead):
+    path, result = export(bulkhead, "--all")
+    assert "audit.json" in names(path) and problems(bulkhead, path) == result["gaps"] == []
 
 
 def test_all_takes_in_earlier_sandboxes_and_follows_no_link(bulkhead, scratch):
@@ -201,7 +206,7 @@ def test_all_takes_in_earlier_sandboxes_and_follows_no_link(bulkhead, scratch):
 def test_an_export_that_is_killed_leaves_no_file(bulkhead, bundle, scratch, call):
     killed = subprocess.run(
         ["strace", "-o", scratch / "trace", "-e", f"inject={call}:signal=KILL", PLAIN / "bulkhead",
-         "evidence", "export", "work", "-o", "killed.tar"], cwd=bulkhead.workspace, env=bulkhead.env)
+         "evidence", "export", "work", "-o", "k.tar"], cwd=bulkhead.workspace, env=bulkhead.env)
     assert killed.returncode == -9 and os.listdir(bulkhead.workspace) == [bundle.name]
 
 
@@ -210,8 +215,9 @@ def test_mistakes_are_refused(bulkhead, bundle):
     for arguments, words in [
             (["work", "-o", bundle], "replaces nothing"), (["work"], "-o FILE"),
             (["-o", "x"], "usage"), (["work", "--all", "-o", "x"], "not both"),
-            (["nobody", "-o", "x"], "no sandbox 'nobody'"), (["work", "-o", "no/x"], "cannot write"),
-            (["work", "-o", "-", "--json"], "give one"), (["work", "--since", "1d", "-ox"], "--all")]:
+            (["nobody", "-o", "x"], "no sandbox"), (["work", "-o", "no/x"], "cannot write"),
+            (["work", "-o", "-", "--json"], "give one"),
+            (["work", "--since", "1d", "-ox"], "--all")]:
         assert_refused(bulkhead("evidence", "export", *arguments), words)
     assert bundle.read_bytes() == before and os.listdir(bulkhead.workspace) == [bundle.name]
     for arguments, words in [(["absent"], "cannot read"), (["."], "not a file"),

@@ -130,7 +130,8 @@ def test_tls_checks_both_sides(bulkhead, nomad, scratch):
     assert_refused(status(NOMAD_CLIENT_KEY=""), "or neither")
     assert_refused(status(NOMAD_CLIENT_KEY="", NOMAD_CLIENT_CERT=""), "set NOMAD_CLIENT_CERT")
     assert not nomad.requests
-    assert status().returncode == status(NOMAD_CACERT="", NOMAD_CAPATH=scratch / "ca").returncode == 0
+    assert status().returncode == 0
+    assert status(NOMAD_CACERT="", NOMAD_CAPATH=scratch / "ca").returncode == 0
 
 
 def test_mistakes_are_refused_before_anything_is_dispatched(bulkhead, nomad):
@@ -150,9 +151,10 @@ def test_mistakes_are_refused_before_anything_is_dispatched(bulkhead, nomad):
             assert_refused(result, "NOMAD_ADDR")
 
 
-def test_an_interrupt_stops_the_job(bulkhead, nomad):
+@pytest.mark.parametrize("reply", [{"Dispatched": True, "Status": "running"}, Reply(503)])
+def test_an_interrupt_stops_the_job(bulkhead, nomad, reply):
     add_job(nomad)
-    nomad.routes[f"job/{JOB}"] = {"Dispatched": True, "Status": "running"}
+    nomad.routes[f"job/{JOB}"] = lambda request: reply if request.method == "GET" else {}
     process = bulkhead.spawn("fleet", "run", "true")
     wait_for(lambda: nomad.asked(f"job/{JOB}"))
     process.send_signal(signal.SIGTERM)
@@ -205,7 +207,8 @@ def test_isolate_drains_only_after_the_evidence_is_saved(bulkhead, nomad):
 @pytest.mark.parametrize("answer, words", [
     (None, "did not confirm its quarantine"),
     ({"id": "of an earlier order", "sandboxes": 1, "head": HEAD}, "did not answer"),
-    ({"sandboxes": 1, "error": "the disk is full"}, "has not saved its evidence: the disk is full")])
+    ({"sandboxes": None, "error": "it does not end"}, "confirm its quarantine: it does not end"),
+    ({"sandboxes": 1, "error": "no room"}, "has not saved its evidence: no room")])
 def test_isolate_moves_the_work_whatever_the_node_says(bulkhead, nomad, answer, words):
     add_node_with_work(nomad, **answer or {})
     if not answer:

@@ -156,7 +156,7 @@ def test_verdicts_follow_the_audits_and_feed_the_report(fleet, cluster, bulkhead
     on_node = {**bulkhead.env, "BULKHEAD_HOME": str(cluster.home("b"))}
     assert bulkhead("quarantine", "--all", env=on_node).returncode == 0
     fleet.await_takers()
-    job = bulkhead("fleet", "run", "-d", "--", "echo", "late", env=fleet.user).stdout.decode().strip()
+    job = bulkhead("fleet", "run", "-d", "echo", "late", env=fleet.user).stdout.decode().strip()
     waited = bulkhead("fleet", "result", "--wait", "3s", job, env=fleet.user)
     assert waited.returncode == 125 and "waiting for a node that has the fixes" in waited.stderr
 

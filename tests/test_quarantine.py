@@ -132,7 +132,8 @@ def test_a_guest_in_full_stream_falls_silent_and_leaves_evidence(bulkhead, liste
     path, result = export(bulkhead, directory.name, "--memory")
     assert problems(bulkhead, path, "--head", result["head"]) == result["gaps"] == []
     assert result["rotate"] == [{"name": "API_KEY", "why": "readable"}]
-    assert holds(path, f"{own}/disk", b"on-the-2disk") and holds(path, f"{own}/memory", b"in-3memory")
+    assert holds(path, f"{own}/disk", b"on-the-2disk")
+    assert holds(path, f"{own}/memory", b"in-3memory")
     assert f"{world.SERVER}:{port}" in member(path, f"{own}/policy.txt").decode()
     assert f"{own}/console.log" in names(path) and b"odd traffic" in member(path, "report.txt")
     summary = json.loads(member(path, f"{own}/summary.json"))

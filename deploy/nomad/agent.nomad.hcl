@@ -48,7 +48,7 @@ job "bulkhead-agent" {
       config {
         command = var.bulkhead
         args = concat(["fleet", "agent", "--every", var.every, "--directory",
-          "${NOMAD_ALLOC_DIR}/data", "--", "--host", "${node.unique.name}"], var.audit_options)
+        "${NOMAD_ALLOC_DIR}/data", "--", "--host", "${node.unique.name}"], var.audit_options)
       }
 
       env {

@@ -40,7 +40,7 @@ variable "run_options" {
   description = "For `bulkhead run`. They win over a request's, as every --deny does"
   type        = list(string)
   default = ["--accel", "kvm", "--quarantine-on-fault", "--deny", "127.0.0.0/8", "--deny", "[::1]",
-    "--deny", "169.254.0.0/16"]
+  "--deny", "169.254.0.0/16"]
 }
 
 job "bulkhead-sandbox" {
@@ -98,7 +98,7 @@ job "bulkhead-sandbox" {
         command = var.bulkhead
         args = concat(["fleet", "task", "--directory", "${NOMAD_ALLOC_DIR}/data",
           "${NOMAD_TASK_DIR}/request.json", "--", "--cpus", "${var.cpus}", "--memory",
-          "${var.memory}M", "--disk", "${var.disk}M"], var.run_options)
+        "${var.memory}M", "--disk", "${var.disk}M"], var.run_options)
       }
 
       env {

@@ -1,4 +1,4 @@
-"""A stand-in for Nomad's HTTP API, for what a healthy Nomad does not do: fail, lie and lose answers."""
+"""A stand-in for Nomad's HTTP API, which can fail, lie and lose answers."""
 import http.server
 import json
 import ssl

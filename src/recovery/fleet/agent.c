@@ -127,10 +127,11 @@ static void isolate(struct agent *agent, const json_t *order, json_t *answer, st
 {
     char path[PATH_MAX], name[64];
     AUTO_JSON json_t *held = quarantine(agent, text_at(order, "reason"), error);
-    if (*error->text)
-        return;
+    size_t count = json_array_size(value_at(held, "sandboxes"));
+    /* The evidence is saved even if a sandbox could not be isolated. */
     json_object_set_new(answer, "sandboxes",
-                        json_integer((json_int_t)json_array_size(value_at(held, "sandboxes"))));
+                        *error->text ? json_null() : json_integer((json_int_t)count));
+    put_text(answer, "error", error->text);
     answer_with(agent, answer);
     /* Not in the allocation's directory, which Nomad removes and lets others read. */
     text_format(name, sizeof name, "%.10s-%ju.tar", format_now().text, (uintmax_t)time(NULL));

@@ -17,6 +17,7 @@ enum {
     EXIT_SIGNAL_BASE = 128,
     /* The job goes on without us, so an election or a restart of the servers is sat out. */
     WAITING_PATIENCE_MS = 2 * 60 * 1000,
+    STOPPING_PATIENCE_MS = 3000,
     LEAST_INTERVAL_US = 100 * 1000
 };
 
@@ -56,30 +57,45 @@ static json_t *dispatch(struct nomad *nomad, const json_t *settings, struct erro
     return answer;
 }
 
-static json_t *read_job(struct nomad *nomad, const char *job, const char *part, uint64_t *index,
-                        struct error *error)
+static json_t *read_job(struct nomad *nomad, const char *job, const char *part, struct error *error)
+{
+    struct nomad_call call = {.needs = "read-job"};
+    nomad_path(&call, "job", job, part);
+    return nomad_ask(nomad, &call, error);
+}
+
+/* Blocks for a moment, unless the job has changed since `*index`. */
+static json_t *watch_job(struct nomad *nomad, const char *job, uint64_t *index, int signals,
+                         struct error *error)
 {
     char number[24];
-    struct nomad_call call = {.needs = "read-job", .patience_ms = WAITING_PATIENCE_MS};
-    nomad_path(&call, "job", job, part);
-    if (index && *index) {
+    struct nomad_call call = {
+        .needs = "read-job", .patience_ms = WAITING_PATIENCE_MS, .interrupt = MAX(signals, 0)};
+    nomad_path(&call, "job", job, NULL);
+    if (*index) {
         text_format(number, sizeof number, "%ju", (uintmax_t)*index);
         nomad_parameter(&call, "index", number);
         nomad_parameter(&call, "wait", BLOCKING_WAIT);
     }
-    json_t *answer = nomad_ask(nomad, &call, error);
-    if (!answer && call.status == 404)
+    AUTO_JSON json_t *state = nomad_ask(nomad, &call, error);
+    *index = call.index;
+    if (flag_at(state, "Dispatched"))
+        return json_incref(state);
+    if (state)
+        error_set(error, "'%s' is not a dispatched job; give the ID that `fleet run -d` printed",
+                  job);
+    else if (call.status == 404)
         error_set(error, "Nomad has no job '%s'; it forgets one some hours after its end", job);
-    if (index)
-        *index = call.index;
-    return answer;
+    else
+        error_set(error, "%s; `bulkhead fleet result %s` waits on", error->text, job);
+    return NULL;
 }
 
 /* Returns whether the job waits for a node. */
 static bool tell_if_blocked(struct nomad *nomad, const char *job)
 {
     struct error ignored;
-    AUTO_JSON json_t *evaluations = read_job(nomad, job, "evaluations", NULL, &ignored);
+    AUTO_JSON json_t *evaluations = read_job(nomad, job, "evaluations", &ignored);
     size_t index;
     const json_t *evaluation;
     json_array_foreach (evaluations, index, evaluation) {
@@ -98,7 +114,8 @@ static bool tell_if_blocked(struct nomad *nomad, const char *job)
 static void stop_job(struct nomad *nomad, const char *job)
 {
     struct error error;
-    struct nomad_call call = {.method = "DELETE", .needs = "submit-job"};
+    struct nomad_call call = {
+        .method = "DELETE", .needs = "submit-job", .patience_ms = STOPPING_PATIENCE_MS};
     nomad_path(&call, "job", job, NULL);
     if (!nomad_tell(nomad, &call, &error))
         say("the job %s goes on: %s", job, error.text);
@@ -107,7 +124,11 @@ static void stop_job(struct nomad *nomad, const char *job)
 static int collect(struct nomad *nomad, const char *job, struct delivery *delivery,
                    struct error *error)
 {
-    AUTO_JSON json_t *attempts = read_job(nomad, job, "allocations", NULL, error);
+    /* With no job left to stop, an interrupt may simply end us. */
+    sigset_t none;
+    sigemptyset(&none);
+    sigprocmask(SIG_SETMASK, &none, NULL);
+    AUTO_JSON json_t *attempts = read_job(nomad, job, "allocations", error);
     const json_t *attempt, *last = NULL;
     size_t index;
     json_array_foreach (attempts, index, attempt)
@@ -127,21 +148,16 @@ static int await(struct nomad *nomad, const char *job, int signals, struct deliv
     bool has_told = false;
     for (uint64_t began = monotonic_ms();; usleep(LEAST_INTERVAL_US)) {
         uint64_t before = index;
-        AUTO_JSON json_t *state = read_job(nomad, job, NULL, &index, error);
-        if (!state)
-            return FLEET_FAILED;
-        if (!flag_at(state, "Dispatched")) {
-            error_set(error,
-                      "'%s' is not a dispatched job; give the ID that `fleet run -d` printed", job);
-            return FLEET_FAILED;
-        }
-        if (text_equal(text_at(state, "Status"), "dead"))
-            return collect(nomad, job, delivery, error);
-        int number = signals >= 0 ? signals_next(signals, NULL) : 0;
+        AUTO_JSON json_t *state = watch_job(nomad, job, &index, signals, error);
+        int number = signals_next(signals, NULL);
         if (number) {
             stop_job(nomad, job);
             return EXIT_SIGNAL_BASE + number;
         }
+        if (!state)
+            return FLEET_FAILED;
+        if (text_equal(text_at(state, "Status"), "dead"))
+            return collect(nomad, job, delivery, error);
         if (limit && monotonic_ms() - began >= limit) {
             error_set(error, "the job has not ended; `bulkhead fleet result %s` waits on", job);
             return FLEET_FAILED;

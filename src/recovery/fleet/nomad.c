@@ -1,3 +1,4 @@
+#include <poll.h>
 #include <unistd.h>
 
 #include "base/io.h"
@@ -55,11 +56,11 @@ static size_t on_data(char *bytes, size_t size, size_t count, void *context)
     size_t length = size * count;
     long status = 0;
     curl_easy_getinfo(response->curl, CURLINFO_RESPONSE_CODE, &status);
-    if (status != 200 && response->text.length < COMPLAINT_MAX)
-        buffer_append(&response->text, bytes, length);
-    else if (status != 200)
+    if (status != 200) {
+        buffer_append(&response->text, bytes, MIN(length, COMPLAINT_MAX - response->text.length));
         return length;
-    else if ((response->received += length) > response->limit)
+    }
+    if ((response->received += length) > response->limit)
         error_set(&response->failure, "its answer is larger than %s",
                   format_size(response->limit).text);
     else if (response->fd < 0)
@@ -202,7 +203,9 @@ static bool exchange(const struct nomad *nomad, struct nomad_call *call, struct 
         spent = monotonic_ms() - began + wait;
         if (!may_pass || spent >= patience || (!has_answered && spent >= FIRST_CONTACT_PATIENCE_MS))
             return false;
-        usleep((useconds_t)(wait * 1000));
+        struct pollfd interrupt = {call->interrupt ? call->interrupt : -1, POLLIN, 0};
+        if (poll(&interrupt, 1, (int)wait) > 0)
+            return false;
     }
 }
 

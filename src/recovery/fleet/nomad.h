@@ -27,6 +27,7 @@ struct nomad_call {
     const char *needs;    /* what the token must be allowed, for the message when it is not */
     uint64_t patience_ms; /* for all attempts together; 0: NOMAD_PATIENCE_MS */
     bool asks_node;       /* the server passes it on, and the node may be away for a moment */
+    int interrupt;        /* if not 0, a descriptor that ends the attempts once it is readable */
     char path[NOMAD_PATH_SIZE];
     bool too_long;
     /* Of the response: */
