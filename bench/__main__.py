@@ -2,9 +2,9 @@
 import sys
 
 import world
-from bench import audit, frames, images, memory, start, throughput, workspace
+from bench import audit, frames, images, memory, network, start, workspace
 
-BENCHMARKS = {"start": start.run, "throughput": throughput.run, "memory": memory.run,
+BENCHMARKS = {"start": start.run, "network": network.run, "memory": memory.run,
               "frames": frames.run, "workspace": workspace.run, "images": images.run,
               "audit": audit.run}
 

@@ -7,7 +7,7 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
     struct rig *rig = rig_shared();
     struct gate_message lookup;
     char canonical[NAME_SIZE];
-    rig_give_datagram(rig, GATEWAY_ADDRESS, 53, data, size);
+    rig_give_datagram(rig, size % 2 ? gateway6 : ip4_address(GATEWAY_ADDRESS), 53, data, size);
     if (!rig_hear(rig, &lookup))
         return 0;
     INVARIANT(lookup.type == GATE_LOOKUP && name_canonical(lookup.name, canonical) &&

@@ -50,6 +50,21 @@ static void poke_descriptor(struct virtio_net *net, struct reader *in)
     put_le16(&out, take_u8(in) % 16);
 }
 
+static void write_to_loan(struct link *link, struct reader *in)
+{
+    struct iovec parts[8];
+    struct loan loan = {.header_size = 66, .parts = parts, .part_count = COUNT_OF(parts)};
+    loan.frame_payload = take_u8(in) + 1U;
+    loan.length = take_le16(in) % 4096;
+    size_t wanted = loan.length, total = 0;
+    link->lend(link, &loan);
+    for (size_t i = 0; i < loan.part_count; total += parts[i++].iov_len)
+        memset(parts[i].iov_base, 0, parts[i].iov_len);
+    INVARIANT(total == loan.length && total <= wanted);
+    for (size_t step; (step = MIN(total, loan.frame_payload)) > 0; total -= step)
+        link->send_lent(link, link->gate->record, loan.header_size, step);
+}
+
 static void step(struct virtio_net *net, struct reader *in)
 {
     struct link *link = &net->link;
@@ -70,7 +85,10 @@ static void step(struct virtio_net *net, struct reader *in)
         link->receive(link, link->gate->record, &length);
         break;
     case 4:
-        link->send(link, link->gate->record, BH_HEADER_SIZE + take_le16(in) % 4096);
+        if (choice & 0x40)
+            write_to_loan(link, in);
+        else
+            link->send(link, link->gate->record, BH_HEADER_SIZE + take_le16(in) % 4096);
         break;
     case 5:
         link->flush(link);
@@ -89,6 +107,7 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
     struct reader in = reader_of(data, size);
     if (!gate.loop.timers.next)
         list_init(&gate.loop.timers);
+    gate.control.fd = -1;
     virtio_net_init(&net, &gate);
     for (set_up(&net, &in); in.left > 0;)
         step(&net, &in);

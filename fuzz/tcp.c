@@ -83,7 +83,7 @@ static void answer_dial(struct scene *scene, uint8_t choice)
     if (choice & 0x80)
         scene->rig->gate.uplink->answered(scene->rig->gate.uplink, &refusal, -1);
     else
-        scene->far = rig_connect(scene->rig, &scene->dial, choice & 0x40);
+        scene->far = rig_connect(scene->rig, &scene->dial, choice & 0x40, "");
 }
 
 static void step(struct scene *scene, struct reader *in)
@@ -116,8 +116,7 @@ static void step(struct scene *scene, struct reader *in)
 
 int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
 {
-    struct scene scene = {
-        .rig = rig_shared(), .key = {IP4(192, 0, 2, 7), 80, 40000, PROTO_TCP}, .far = -1};
+    struct scene scene = {.rig = rig_shared(), .key = rig_key(size % 2), .far = -1};
     for (struct reader in = reader_of(data, size); in.left > 0;)
         step(&scene, &in);
     close_fd(&scene.far);

@@ -8,6 +8,8 @@ import threading
 import pytest
 
 import world
+from stock_guest import StockGuest
+from support.packets import GATEWAY6
 from support.product import children, descriptors, own_lines, wait_for
 from support.servers import MIB, echo, hash_all, read_all, reset, seeded_bytes, world_socket
 
@@ -144,6 +146,48 @@ def test_every_address_of_a_name_is_tried_and_ipv6_servers_are_reached(bulkhead,
     assert result.stdout.startswith(b"six\nsecond\n") and b"refused" in result.stdout
     assert own_lines(result.stderr) == [
         "bulkhead: cannot reach gone.test:80: Name or service not known"]
+
+
+def test_ipv6_works_from_the_first_moment_and_tls_goes_only_to_its_name(bulkhead, debian, serve):
+    data, datagrams = seeded_bytes(8 * MIB), world_socket(socket.SOCK_DGRAM, world.SERVER6)
+    mirror, tls = serve(lambda peer: peer.sendall(read_all(peer))), serve(lambda peer: peer.recv(9))
+    threading.Thread(target=lambda: datagrams.sendto(*datagrams.recvfrom(70000)), daemon=True).start()
+    (bulkhead.workspace / "six.py").write_text(PRELUDE + textwrap.dedent(f"""
+        print(*(found[4][0] for found in socket.getaddrinfo("a.world.test", 1, 0, socket.SOCK_STREAM)))
+        peer = socket.socket(socket.AF_INET6); peer.connect(("a.world.test", {mirror.port}))
+        peer.sendall(random.Random(1).randbytes({len(data)})); peer.shutdown(socket.SHUT_WR)
+        print(hashlib.md5(read_all(peer)).hexdigest())
+        peer = socket.socket(socket.AF_INET6, socket.SOCK_DGRAM); peer.settimeout(20)
+        peer.connect(("{world.SERVER6}", {datagrams.getsockname()[1]}))
+        data = random.randbytes(65527); peer.send(data); print(peer.recv(70000) == data)
+        peer.connect(("{world.SERVER6}", 9)); peer.send(b"x")
+        for action in lambda: peer.recv(1), lambda: socket.create_connection(("2001:db8:9::1", 80)):
+            try: action()
+            except OSError as error: print(type(error).__name__)
+    """))
+    result = bulkhead.shell(
+        f"""ip -6 address show tentative; python3 six.py
+        curl -ksS --connect-to ::a.world.test:{tls.port} https://b.world.test 2>&1""", *debian,
+        *ANY_PORT, "--allow", f"udp://[{world.SERVER6}]:1-65535", "--allow", "[2001:db8:9::1]:80")
+    *lines, curl = result.stdout.decode().splitlines()
+    assert lines == ["198.18.0.1 2001:2::c612:1", hashlib.md5(data).hexdigest(), "True",
+                     "ConnectionRefusedError", "ConnectionRefusedError"], result.stderr
+    assert "alert access denied" in curl and isinstance(tls.outcome(), ConnectionResetError)
+    assert bulkhead.events("end")[0]["network"]["dropped"] == {}
+
+
+def test_a_stock_guest_configures_ipv6_by_itself(gate, serve):
+    server = serve(lambda peer: peer.sendall(b"reached\n"))
+    served = gate("--allow", "*.world.test:1-65535", kind="stream")
+    guest = StockGuest()
+    output = subprocess.check_output(guest.command(f"""
+        echo 0 > /proc/sys/net/ipv6/conf/eth0/accept_dad; ip link set eth0 up
+        until ip -6 route | grep -q default; do sleep 0.1; done
+        echo nameserver {GATEWAY6} > /etc/resolv.conf
+        nslookup -type=aaaa a.world.test; nc 2001:2::c612:1 {server.port}""", "-netdev",
+        f"stream,id=net,server=off,addr.type=unix,addr.path={served.path}", "-device",
+        "virtio-net-device,netdev=net"), stdin=subprocess.DEVNULL, timeout=120)
+    assert b"Address: 2001:2::c612:1" in output and b"reached" in output
 
 
 def test_a_stock_dhcp_client_gets_its_lease(bulkhead):

@@ -83,6 +83,12 @@ static uint64_t packets_in(uint64_t payload, uint64_t segment_size)
     return segment_size && payload ? (payload + segment_size - 1) / segment_size : 1;
 }
 
+static void count_sent(struct gate *gate, size_t size)
+{
+    gate_count(gate, FRAMES_TO_GUEST);
+    gate->counters.other[BYTES_TO_GUEST] += size;
+}
+
 static bool deliver(void *context, const struct queued_record *record)
 {
     struct gate *gate = context;
@@ -94,8 +100,7 @@ static bool deliver(void *context, const struct queued_record *record)
                     packets_in(size - load_le16(record->bytes + VNET_HDR_LEN),
                                load_le16(record->bytes + VNET_GSO_SIZE)),
                     size);
-    gate_count(gate, FRAMES_TO_GUEST);
-    gate->counters.other[BYTES_TO_GUEST] += size;
+    count_sent(gate, size);
     return true;
 }
 
@@ -109,7 +114,23 @@ void gate_send(struct gate *gate, const uint8_t *record, size_t length)
         gate_count(gate, LIMIT_BACKLOG);
 }
 
-static void judge_record(struct gate *gate, size_t length)
+void gate_borrow(struct gate *gate, struct loan *loan)
+{
+    if (gate->link->lend && link_usable(gate) && !gate_congested(gate) &&
+        !gate->config.packets_per_second && !gate->config.bytes_per_second)
+        gate->link->lend(gate->link, loan);
+    else
+        loan->length = 0;
+}
+
+void gate_send_lent(struct gate *gate, const uint8_t *headers, size_t size, size_t payload)
+{
+    gate->link->send_lent(gate->link, headers, size, payload);
+    gate->budget -= (int64_t)(size + payload) + COST_OF_FRAME;
+    count_sent(gate, size - BH_HEADER_SIZE + payload);
+}
+
+static void judge_record(struct gate *gate, uint8_t *record, size_t length)
 {
     const struct bh_config config = {.features = gate->link->features,
                                      .mtu = gate->config.mtu,
@@ -119,8 +140,8 @@ static void judge_record(struct gate *gate, size_t length)
     /* The check mends in place, and may drop the frame after that. */
     gate->sample.full_length = (uint32_t)MIN(length, UINT32_MAX);
     gate->sample.length = (uint16_t)MIN(length, SAMPLE_SIZE);
-    memcpy(gate->sample.bytes, gate->record, gate->sample.length);
-    enum bh_rule rule = bh_frame_check(&config, gate->record, length, &frame);
+    memcpy(gate->sample.bytes, record, gate->sample.length);
+    enum bh_rule rule = bh_frame_check(&config, record, length, &frame);
     size_t size = length - MIN(length, BH_HEADER_SIZE);
     bool is_large = rule == BH_ACCEPTED && frame.shape != BH_PLAIN;
     throttle_charge(
@@ -138,17 +159,26 @@ static void judge_record(struct gate *gate, size_t length)
         gate->uplink->too_big(gate->uplink, &frame);
 }
 
+static void release_records(struct gate *gate)
+{
+    if (gate->kept > 0)
+        gate->uplink->flush(gate->uplink);
+    gate->kept = 0;
+}
+
 static bool take_from_guest(struct gate *gate)
 {
     struct uplink *uplink = gate->uplink;
     size_t length;
     gate->budget = TURN_BUDGET;
     while ((!uplink->finish || uplink->finish(uplink)) && gate->budget > 0) {
-        if (!may_move(gate, &gate->from_guest) ||
-            !gate->link->receive(gate->link, gate->record, &length))
+        if (gate->kept > KEPT_MAX)
+            release_records(gate);
+        uint8_t *record = gate->record + gate->kept;
+        if (!may_move(gate, &gate->from_guest) || !gate->link->receive(gate->link, record, &length))
             return false;
         gate->budget -= (int64_t)MIN(length, BH_RECORD_MAX) + COST_OF_FRAME;
-        judge_record(gate, length);
+        judge_record(gate, record, length);
     }
     gate->counters.mended[BH_WORK_BUDGET]++;
     return true;
@@ -172,6 +202,7 @@ static void detach_link(struct gate *gate)
 bool gate_work(struct gate *gate)
 {
     bool more = take_from_guest(gate);
+    release_records(gate);
     gate->budget = TURN_BUDGET;
     record_queue_offer(&gate->backlog, true, deliver, gate);
     more |= gate->uplink->work(gate->uplink);

@@ -1,6 +1,8 @@
 /* The gate: a link towards the VM, an uplink towards the world, and the frame core between. */
 #pragma once
 
+#include <sys/uio.h>
+
 #include "base/loop.h"
 #include "gate/record_queue.h"
 #include "gate/throttle.h"
@@ -13,6 +15,16 @@ enum delivery {
     DELIVER_LATER, /* there is no room now; the link wakes the loop when there may be */
 };
 
+/* Room in the guest's next buffers for the payload of several frames, so that a socket can be read
+ * straight into them. They are only ever written to. */
+struct loan {
+    size_t header_size; /* left free at the start of each record */
+    size_t frame_payload;
+    size_t length; /* what is wanted, and then what was found, in whole frames */
+    struct iovec *parts;
+    size_t part_count; /* how many fit, and then how many there are */
+};
+
 struct link {
     struct gate *gate;
     uint64_t features; /* as negotiated with the guest */
@@ -22,6 +34,9 @@ struct link {
     /* Copies the guest's next record. A longer one is cut, and `*length` tells its whole size. */
     bool (*receive)(struct link *link, uint8_t record[BH_RECORD_MAX], size_t *length);
     enum delivery (*send)(struct link *link, const uint8_t *record, size_t length);
+    /* These two may be NULL. The second sends the next frame of a loan, given its headers. */
+    void (*lend)(struct link *link, struct loan *loan);
+    void (*send_lent)(struct link *link, const uint8_t *headers, size_t size, size_t payload);
     /* Ends a batch, and lets the guest know. May be NULL. */
     void (*flush)(struct link *link);
     /* Only the stand-in for a tap has this. */
@@ -30,8 +45,10 @@ struct link {
 
 struct uplink {
     uint32_t frame_flags; /* for bh_config */
-    /* An accepted frame. It is valid until the next one is taken. */
+    /* An accepted frame. It is valid until the next one is taken, or if kept until `flush`. */
     void (*take)(struct uplink *uplink, struct bh_frame *frame);
+    /* Lets go of what it asked for with gate_keep(). May be NULL if it never does. */
+    void (*flush)(struct uplink *uplink);
     /* If set, goes on with that frame within the budget, and is true once it is done with. */
     bool (*finish)(struct uplink *uplink);
     /* If set, hears of a frame that was dropped for the MTU. */
@@ -42,6 +59,10 @@ struct uplink {
     void (*answered)(struct uplink *uplink, const struct gate_message *message, int fd);
     /* The guest is gone. */
     void (*reset)(struct uplink *uplink);
+};
+
+enum {
+    KEPT_MAX = 512 * KIB
 };
 
 struct gate {
@@ -58,7 +79,8 @@ struct gate {
     struct frame_sample sample; /* of the record being judged, as it came */
     struct throttle from_guest, to_guest;
     struct record_queue backlog; /* for the guest, while it has no room */
-    uint8_t record[BH_RECORD_MAX];
+    size_t kept;                 /* the next record is copied to this place in `record` */
+    uint8_t record[KEPT_MAX + BH_RECORD_MAX];
 };
 
 /* What a step costs, against a byte copied. */
@@ -92,6 +114,16 @@ void gate_end_link(struct gate *gate);
 
 /* Delivers a record to the guest, now or from the backlog. */
 void gate_send(struct gate *gate, const uint8_t *record, size_t length);
+
+/* A loan of no length if the link makes none, or frames have to wait. */
+void gate_borrow(struct gate *gate, struct loan *loan);
+void gate_send_lent(struct gate *gate, const uint8_t *headers, size_t size, size_t payload);
+
+/* Keeps the frame being taken, up to `end`, from being written over. */
+static inline void gate_keep(struct gate *gate, const uint8_t *end)
+{
+    gate->kept = (size_t)(end - gate->record);
+}
 
 /* While this holds, read nothing that could wait in its socket. */
 static inline bool gate_congested(const struct gate *gate)

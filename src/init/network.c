@@ -1,5 +1,6 @@
 #include "init/network.h"
 
+#include <fcntl.h>
 #include <net/if.h>
 #include <net/route.h>
 #include <netinet/in.h>
@@ -19,7 +20,7 @@ static struct sockaddr socket_address(uint32_t ip4)
     return address.generic;
 }
 
-bool network_configure(struct error *error)
+static bool configure_ip4(void)
 {
     struct ifreq loopback = {.ifr_name = "lo", .ifr_flags = IFF_UP};
     struct ifreq up = {.ifr_name = "eth0", .ifr_flags = IFF_UP | IFF_MULTICAST};
@@ -30,9 +31,40 @@ bool network_configure(struct error *error)
                             .rt_gateway = socket_address(GATEWAY_ADDRESS),
                             .rt_flags = RTF_UP | RTF_GATEWAY};
     AUTO_CLOSE int fd = socket(AF_INET, SOCK_DGRAM | SOCK_CLOEXEC, 0);
-    return (ioctl(fd, SIOCSIFFLAGS, &loopback) == 0 && ioctl(fd, SIOCSIFADDR, &address) == 0 &&
-            ioctl(fd, SIOCSIFNETMASK, &netmask) == 0 && ioctl(fd, SIOCSIFFLAGS, &up) == 0 &&
-            ioctl(fd, SIOCADDRT, &route) == 0) ||
+    return ioctl(fd, SIOCSIFFLAGS, &loopback) == 0 && ioctl(fd, SIOCSIFADDR, &address) == 0 &&
+           ioctl(fd, SIOCSIFNETMASK, &netmask) == 0 && ioctl(fd, SIOCSIFFLAGS, &up) == 0 &&
+           ioctl(fd, SIOCADDRT, &route) == 0;
+}
+
+static bool switch_off(const char *setting)
+{
+    AUTO_CLOSE int fd = open(setting, O_WRONLY | O_CLOEXEC);
+    return fd >= 0 && write_all(fd, "0", 1);
+}
+
+static bool configure_ip6(void)
+{
+    int link = (int)if_nametoindex("eth0");
+    /* The kernel's struct in6_ifreq, whose header does not go with libc's. */
+    struct {
+        struct in6_addr address;
+        uint32_t prefix_bits;
+        int link;
+    } address = {{.s6_addr = {GUEST_ADDRESS6}}, 128, link};
+    struct in6_rtmsg route = {.rtmsg_gateway.s6_addr = {GATEWAY_ON_LINK6},
+                              .rtmsg_flags = RTF_UP | RTF_GATEWAY,
+                              .rtmsg_ifindex = link};
+    AUTO_CLOSE int fd = socket(AF_INET6, SOCK_DGRAM | SOCK_CLOEXEC, 0);
+    return ioctl(fd, SIOCSIFADDR, &address) == 0 && ioctl(fd, SIOCADDRT, &route) == 0;
+}
+
+bool network_configure(struct error *error)
+{
+    /* Checking for duplicates would keep the addresses from use for a second. These settings are
+     * missing from a kernel without IPv6, and from a link too small for it. */
+    bool has_ip6 = switch_off("/proc/sys/net/ipv6/conf/eth0/accept_dad") &&
+                   switch_off("/proc/sys/net/ipv6/conf/eth0/accept_ra");
+    return (configure_ip4() && (!has_ip6 || configure_ip6())) ||
            fail_errno(error, "cannot set up the guest's network");
 }
 

@@ -20,6 +20,19 @@ MUST_CHECK bool name_canonical(const char *text, char out[NAME_SIZE]);
 #define GUEST_ADDRESS IP4(198, 19, 255, 2)
 #define GUEST_NETMASK IP4(255, 255, 255, 252)
 
+/* As bytes. The link has fd42:4b48:4400::/64, and a name's stand-in is its IPv4 one under
+ * 2001:2::/96 (RFC 5180). A local source and a global destination make programs that can use both
+ * families prefer IPv4 (RFC 6724, 6, rule 5). */
+#define GUEST_PREFIX6 0xfd, 0x42, 0x4b, 0x48, 0x44
+#define GATEWAY_ADDRESS6 GUEST_PREFIX6, [15] = 1
+#define GATEWAY_ON_LINK6 0xfe, 0x80, [15] = 1
+#define GUEST_ADDRESS6 GUEST_PREFIX6, [15] = 2 /* under `run`; other guests choose their own */
+#define SYNTHETIC_PREFIX6 0x20, 0x01, 0x00, 0x02
+
+enum {
+    GUEST_PREFIX6_BITS = 64
+};
+
 static inline bool is_synthetic(uint32_t address)
 {
     return (address & SYNTHETIC_MASK) == SYNTHETIC_BASE;

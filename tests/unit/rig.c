@@ -5,6 +5,7 @@
 #include <unistd.h>
 
 #include "base/io.h"
+#include "base/text.h"
 #include "frame/checksum.h"
 
 static bool receive(struct link *link, uint8_t record[BH_RECORD_MAX], size_t *length)
@@ -29,6 +30,7 @@ static enum delivery send_record(struct link *link, const uint8_t *record, size_
         return DELIVER_LATER;
     memcpy(copy, record, length);
     INVARIANT(bh_frame_check(&config, copy, length, &frame) == BH_ACCEPTED);
+    rig->advertisements_seen += frame.layout.protocol == PROTO_ICMP6 && frame.bytes[0] & 1;
     if (frame.layout.protocol == PROTO_TCP) {
         rig->segments_seen++;
         rig->last =
@@ -59,8 +61,8 @@ struct rig *rig_new(void)
                               .flush = do_nothing};
     rig->gate.link = &rig->link;
     rig->gate.link_attached = true;
-    rig->gate.uplink = sockets_new(&rig->gate);
     rig->gate.loop.now = 1;
+    rig->gate.uplink = sockets_new(&rig->gate);
     return rig;
 }
 
@@ -79,6 +81,7 @@ struct rig *rig_shared(void)
     static struct rig *rig;
     if (!rig)
         rig = rig_new();
+    rig->gate.loop.now = 1;
     rig->gate.uplink->reset(rig->gate.uplink);
     for (struct gate_message message; rig_hear(rig, &message);)
         continue;
@@ -87,7 +90,6 @@ struct rig *rig_shared(void)
     sockets->flows.hash_key = (struct hash_key){0};
     timer_stop(&sockets->flows.timer);
     timer_stop(&rig->gate.report_timer);
-    rig->gate.loop.now = 1;
     rig->gate.counters = (struct counters){0};
     rig->segments_seen = 0;
     rig->last = (struct segment){0};
@@ -115,35 +117,47 @@ void rig_give_record(struct rig *rig, const uint8_t *record, size_t length)
     rig_settle(rig);
 }
 
-void rig_give_packet(struct rig *rig, uint32_t destination, uint8_t protocol,
+struct ip_address rig_guest(struct ip_address peer)
+{
+    return is_ip4(peer) ? ip4_address(GUEST_ADDRESS) : (struct ip_address){{GUEST_ADDRESS6}};
+}
+
+struct flow_key rig_key(bool over_ip6)
+{
+    const struct ip_address server6 = {{0x20, 0x01, 0x0d, 0xb8, [15] = 7}};
+    const struct ip_address server = over_ip6 ? server6 : ip4_address(IP4(192, 0, 2, 7));
+    return (struct flow_key){server, rig_guest(server), 80, 40000, PROTO_TCP};
+}
+
+void rig_give_packet(struct rig *rig, struct ip_address destination, uint8_t protocol,
                      const uint8_t *transport, size_t length)
 {
     static uint8_t record[BH_RECORD_MAX];
     struct writer out = writer_of(record, sizeof record);
-    uint32_t size = (uint32_t)MIN(length, REPLY_TRANSPORT_MAX);
+    const struct reply header = {rig_guest(destination), destination, protocol,
+                                 .length = (uint32_t)MIN(length, TRANSPORT4_MAX)};
     uint32_t field = protocol == PROTO_TCP   ? TCP_CHECKSUM
                      : protocol == PROTO_UDP ? UDP_CHECKSUM
                                              : 2;
     put_zeros(&out, BH_HEADER_SIZE);
     put_bytes(&out, gateway_mac, MAC_SIZE);
     put_bytes(&out, "\x02guest", MAC_SIZE);
-    put_be16(&out, ETHER_IP4);
-    put_ip4_header(&out, &(struct reply){GUEST_ADDRESS, destination, protocol, size, 0, NULL}, 0,
-                   0);
-    put_bytes(&out, transport, size);
-    if (field + 2 <= size) {
-        store_be16(
-            record + REPLY_TRANSPORT + field,
-            protocol == PROTO_ICMP ? 0 : sum_addresses(GUEST_ADDRESS, destination, protocol, size));
-        checksum_finish(record + REPLY_TRANSPORT, size, 0, field, protocol != PROTO_UDP);
+    put_be16(&out, is_ip4(destination) ? ETHER_IP4 : ETHER_IP6);
+    put_ip_header(&out, &header);
+    uint8_t *body = record + out.used;
+    put_bytes(&out, transport, header.length);
+    if (field + 2 <= header.length) {
+        store_be16(body + field,
+                   sum_addresses(header.source, destination, protocol, header.length));
+        checksum_finish(body, header.length, 0, field, protocol != PROTO_UDP);
     }
     rig_give_record(rig, record, out.used);
 }
 
-void rig_give_datagram(struct rig *rig, uint32_t destination, uint16_t port, const uint8_t *payload,
-                       size_t length)
+void rig_give_datagram(struct rig *rig, struct ip_address destination, uint16_t port,
+                       const uint8_t *payload, size_t length)
 {
-    static uint8_t bytes[REPLY_TRANSPORT_MAX];
+    static uint8_t bytes[TRANSPORT4_MAX];
     struct writer out = writer_of(bytes, sizeof bytes);
     length = MIN(length, sizeof bytes - UDP_SIZE);
     put_be16(&out, 40000);
@@ -164,7 +178,7 @@ const uint8_t *rig_counting_bytes(uint32_t first)
 
 void rig_give_segment(struct rig *rig, const struct segment *segment)
 {
-    static uint8_t bytes[REPLY_TRANSPORT_MAX];
+    static uint8_t bytes[TRANSPORT4_MAX];
     struct writer out = writer_of(bytes, sizeof bytes);
     put_be16(&out, segment->key.guest_port);
     put_be16(&out, segment->key.port);
@@ -176,7 +190,8 @@ void rig_give_segment(struct rig *rig, const struct segment *segment)
     put_be32(&out, 0);
     if (segment->has_scale)
         put_bytes(&out, (uint8_t[]){1, 3, 3, segment->scale}, 4);
-    put_bytes(&out, rig_counting_bytes(segment->sequence), segment->length);
+    put_bytes(&out, segment->payload ? segment->payload : rig_counting_bytes(segment->sequence),
+              segment->length);
     rig_give_packet(rig, segment->key.address, PROTO_TCP, bytes, out.used);
 }
 
@@ -185,21 +200,23 @@ bool rig_hear(struct rig *rig, struct gate_message *message)
     for (enum arrival arrival;
          (arrival = gate_message_receive(rig->supervisor, message, NULL)) != NOTHING_YET;) {
         INVARIANT(arrival == ARRIVED);
-        if (message->type != GATE_COUNTERS)
+        if (message->type != GATE_COUNTERS && message->type != GATE_SAMPLE)
             return true;
     }
     return false;
 }
 
-int rig_connect(struct rig *rig, const struct gate_message *dial, bool with_peek_offset)
+int rig_connect(struct rig *rig, const struct gate_message *dial, bool with_peek_offset,
+                const char *name)
 {
     int near, far;
     INVARIANT(make_socket_pair(
         (dial->protocol == PROTO_TCP ? SOCK_STREAM : SOCK_DGRAM) | SOCK_NONBLOCK, &near, &far));
     if (with_peek_offset && dial->protocol == PROTO_TCP)
         setsockopt(near, SOL_SOCKET, SO_PEEK_OFF, &(int){0}, sizeof(int));
-    const struct gate_message answer = {
+    struct gate_message answer = {
         .type = GATE_DIAL_ANSWER, .id = dial->id, .has_peek_offset = with_peek_offset};
+    text_format(answer.name, sizeof answer.name, "%s", name);
     rig->gate.uplink->answered(rig->gate.uplink, &answer, near);
     rig_settle(rig);
     return far;

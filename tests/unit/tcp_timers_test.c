@@ -11,14 +11,13 @@ enum {
     STEP = 50
 };
 
-static const struct flow_key key = {IP4(192, 0, 2, 7), 80, 40000, PROTO_TCP};
 static struct rig *rig;
 static int far;
 static uint32_t first; /* the number of the gate's first byte */
 
 static void guest_sends(uint8_t flags, uint32_t sequence, uint32_t acknowledged, uint16_t window)
 {
-    rig_give_segment(rig, &(struct segment){.key = key,
+    rig_give_segment(rig, &(struct segment){.key = rig_key(false),
                                             .flags = flags,
                                             .sequence = sequence,
                                             .acknowledged = first + acknowledged,
@@ -31,7 +30,7 @@ static int dial(void **state __attribute__((unused)))
     rig = rig_new();
     guest_sends(FLAG_SYN, 0, 0, 1000);
     INVARIANT(rig_hear(rig, &message));
-    far = rig_connect(rig, &message, true);
+    far = rig_connect(rig, &message, true, "");
     first = rig->last.sequence + 1;
     return 0;
 }
@@ -156,14 +155,55 @@ TEST(an_idle_udp_flow_gives_its_slot_back)
     struct gate_message message;
     guest_sends(FLAG_RST, 1, 0, 0);
     assert_true(was_closed());
-    rig_give_datagram(rig, key.address, 123, NULL, 0);
+    rig_give_datagram(rig, rig_key(false).address, 123, NULL, 0);
     assert_true(rig_hear(rig, &message));
-    int peer = rig_connect(rig, &message, false);
+    int peer = rig_connect(rig, &message, false, "");
     rig_pass_time(rig, 2 * MINUTE - SECOND);
     assert_false(was_closed());
     rig_pass_time(rig, SECOND);
     assert_true(was_closed());
     close(peer);
+}
+
+TEST(the_ipv6_route_is_renewed_unasked_but_never_piles_up)
+{
+    for (int minutes = 0; minutes < 30; minutes++)
+        rig_pass_time(rig, MINUTE);
+    assert_int_equal(rig->advertisements_seen, 3);
+    rig->guest_paused = true;
+    for (int minutes = 0; minutes < 600; minutes++)
+        rig_pass_time(rig, MINUTE);
+    rig->guest_paused = false;
+    rig_settle(rig);
+    assert_int_equal(rig->advertisements_seen, 4);
+}
+
+/* No time passes here, so whatever the supervisor hears was sent at once. */
+TEST(drops_are_reported_at_once_and_sampled_fairly)
+{
+    /* The guest's checksum lands in the TCP header's length, and only then is the frame dropped. */
+    static uint8_t record[1000] = {VNET_NEEDS_CSUM, [VNET_CSUM_START] = 46};
+    unsigned samples[BH_RULE_COUNT] = {0}, reports = 0;
+    struct gate_message message, last = {0};
+    memcpy(record + 24, "\x08\x00\x45\0\x03\xce\0\0\0\0\x40\x06\x77\x2b", 14);
+    store_be32(record + 58, 0x5000aeff);
+    for (int i = 0; i < 2 * SAMPLES_MAX + 1; i++) {
+        rig_give_record(rig, record, i < 2 * SAMPLES_MAX ? 20 : sizeof record);
+        while (gate_message_receive(rig->supervisor, &message, NULL) == ARRIVED) {
+            reports += message.type == GATE_COUNTERS;
+            if (message.type == GATE_SAMPLE)
+                samples[(last = message).sample.rule]++;
+        }
+    }
+    assert_int_equal(reports, 2);
+    assert_in_range(samples[BH_FRAME_SHORT], 1, SAMPLES_MAX / (BH_RULE_COUNT - 1));
+    assert_int_equal(samples[BH_TCP_HEADER], 1);
+    assert_int_equal(last.sample.full_length, sizeof record);
+    assert_int_equal(last.sample.length, SAMPLE_SIZE);
+    assert_memory_equal(last.sample.bytes, record, SAMPLE_SIZE);
+    gate_count(&rig->gate, VQ_LOOP);
+    assert_int_equal(gate_message_receive(rig->supervisor, &message, NULL), ARRIVED);
+    assert_int_equal(message.counters.other[VQ_LOOP], 1);
 }
 
 #define WHEN_OPEN(name) cmocka_unit_test_setup_teardown(name, open_flow, tear_down)
@@ -180,6 +220,8 @@ int main(void)
         WHEN_OPEN(a_zero_window_is_probed_for_as_long_as_the_guest_answers),
         WHEN_OPEN(a_paused_guest_keeps_its_flows),
         WHEN_OPEN(an_idle_udp_flow_gives_its_slot_back),
+        WHEN_OPEN(drops_are_reported_at_once_and_sampled_fairly),
+        WHEN_OPEN(the_ipv6_route_is_renewed_unasked_but_never_piles_up),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
 }

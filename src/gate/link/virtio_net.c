@@ -6,11 +6,6 @@
 #include "base/io.h"
 #include "frame/headers.h"
 
-/* Enough for the largest frame in buffers of 256 bytes. */
-enum {
-    MERGED_BUFFERS_MAX = 260
-};
-
 static struct virtio_net *net_of(struct link *link)
 {
     return CONTAINER_OF(link, struct virtio_net, link);
@@ -97,47 +92,104 @@ static bool receive(struct link *link, uint8_t record[BH_RECORD_MAX], size_t *le
     return !net->memory.shrank;
 }
 
-/* Writes at `offset` into the gathered buffers, which are known to be large enough. */
+/* Writes at `offset` into the gathered buffers, which are known to be large enough. With no
+ * `bytes` they are there already. */
 static void scatter(struct virtio_net *net, size_t offset, const uint8_t *bytes, size_t length)
 {
-    for (const struct span *span = net->buffers.spans; length > 0; span++) {
-        size_t skipped = MIN(offset, span->length), step = MIN(span->length - skipped, length);
-        memcpy(span->bytes + skipped, bytes, step);
+    size_t done = 0;
+    for (const struct span *span = net->buffers.spans; done < length; span++) {
+        size_t skipped = MIN(offset, span->length);
+        size_t step = MIN(span->length - skipped, length - done);
+        if (bytes)
+            memcpy(span->bytes + skipped, bytes + done, step);
         memory_mark_written(&net->memory, span->guest_address + skipped, step);
         offset -= skipped;
-        bytes += step;
-        length -= step;
+        done += step;
     }
+}
+
+enum room {
+    ROOM_FOUND,
+    ROOM_NOT_YET,
+    ROOM_NEVER
+};
+
+/* Gathers the buffers for one record, from the entry `ahead` of the next on. */
+static enum room find_room(struct virtio_net *net, uint16_t ahead, size_t length)
+{
+    struct ring *ring = &net->rings[RING_TO_GUEST];
+    bool mergeable = net->link.features & FEATURE(FEATURE_MERGEABLE);
+    uint32_t most = mergeable ? MIN(ring->queue.size, MERGED_BUFFERS_MAX) : 1;
+    if (!ring_runs(net, ring))
+        return ROOM_NOT_YET;
+    buffers_clear(&net->buffers);
+    for (net->merged_count = 0; net->buffers.length < length; net->merged_count++) {
+        uint64_t before = net->buffers.length;
+        if (net->merged_count == most)
+            return ROOM_NEVER;
+        struct merged_buffer *buffer = &net->merged[net->merged_count];
+        if (!gather(net, ring, (uint16_t)(ahead + net->merged_count), &buffer->head))
+            return ROOM_NOT_YET;
+        buffer->filled = (uint32_t)(MIN(net->buffers.length, length) - before);
+    }
+    return ROOM_FOUND;
+}
+
+static enum delivery send_with_payload(struct virtio_net *net, const uint8_t *record, size_t length,
+                                       size_t lent)
+{
+    enum room room = find_room(net, 0, length + lent);
+    if (room == ROOM_NEVER)
+        gate_count(net->link.gate, VQ_RX_SPACE);
+    if (room != ROOM_FOUND)
+        return room == ROOM_NEVER ? DELIVERED : DELIVER_LATER;
+    uint8_t header[BH_HEADER_SIZE];
+    memcpy(header, record, sizeof header);
+    store_le16(header + VNET_NUM_BUFFERS, net->merged_count);
+    scatter(net, 0, header, sizeof header);
+    scatter(net, sizeof header, record + sizeof header, length - sizeof header);
+    if (net->memory.logging)
+        scatter(net, length, NULL, lent);
+    for (uint16_t i = 0; i < net->merged_count; i++)
+        queue_use(&net->rings[RING_TO_GUEST].queue, net->merged[i].head, net->merged[i].filled);
+    return DELIVERED;
 }
 
 static enum delivery send_record(struct link *link, const uint8_t *record, size_t length)
 {
-    struct virtio_net *net = net_of(link);
-    struct ring *ring = &net->rings[RING_TO_GUEST];
-    if (!ring_runs(net, ring))
-        return DELIVER_LATER;
-    bool mergeable = link->features & FEATURE(FEATURE_MERGEABLE);
-    uint32_t most = mergeable ? MIN(ring->queue.size, MERGED_BUFFERS_MAX) : 1;
-    uint16_t heads[MERGED_BUFFERS_MAX], count = 0;
-    uint32_t filled[MERGED_BUFFERS_MAX];
-    for (buffers_clear(&net->buffers); net->buffers.length < length; count++) {
-        uint64_t before = net->buffers.length;
-        if (count == most) {
-            gate_count(link->gate, VQ_RX_SPACE);
-            return DELIVERED;
-        }
-        if (!gather(net, ring, count, &heads[count]))
-            return DELIVER_LATER;
-        filled[count] = (uint32_t)(MIN(net->buffers.length, length) - before);
+    return send_with_payload(net_of(link), record, length, 0);
+}
+
+/* The buffers are found and checked again. A guest that has changed them loses its own frame. */
+static void send_lent(struct link *link, const uint8_t *headers, size_t size, size_t payload)
+{
+    send_with_payload(net_of(link), headers, size, payload);
+}
+
+static void add_parts(const struct buffers *buffers, struct loan *loan, size_t length)
+{
+    size_t offset = loan->header_size;
+    loan->length += length;
+    for (const struct span *span = buffers->spans; length > 0; span++) {
+        size_t skipped = MIN(offset, span->length), step = MIN(span->length - skipped, length);
+        loan->parts[loan->part_count++] = (struct iovec){span->bytes + skipped, step};
+        offset -= skipped;
+        length -= step;
     }
-    uint8_t header[BH_HEADER_SIZE];
-    memcpy(header, record, sizeof header);
-    store_le16(header + VNET_NUM_BUFFERS, count);
-    scatter(net, 0, header, sizeof header);
-    scatter(net, sizeof header, record + sizeof header, length - sizeof header);
-    for (uint16_t i = 0; i < count; i++)
-        queue_use(&ring->queue, heads[i], filled[i]);
-    return DELIVERED;
+}
+
+static void lend(struct link *link, struct loan *loan)
+{
+    struct virtio_net *net = net_of(link);
+    size_t wanted = loan->length, parts_max = loan->part_count;
+    loan->length = loan->part_count = 0;
+    for (uint16_t ahead = 0; loan->length < wanted; ahead += net->merged_count) {
+        size_t payload = MIN(wanted - loan->length, loan->frame_payload);
+        if (find_room(net, ahead, loan->header_size + payload) != ROOM_FOUND ||
+            net->buffers.span_count > parts_max - loan->part_count)
+            return;
+        add_parts(&net->buffers, loan, payload);
+    }
 }
 
 static void flush(struct link *link)
@@ -216,8 +268,12 @@ void virtio_net_reset(struct virtio_net *net)
 
 void virtio_net_init(struct virtio_net *net, struct gate *gate)
 {
-    net->link =
-        (struct link){.gate = gate, .receive = receive, .send = send_record, .flush = flush};
+    net->link = (struct link){.gate = gate,
+                              .receive = receive,
+                              .send = send_record,
+                              .lend = lend,
+                              .send_lent = send_lent,
+                              .flush = flush};
     clear_rings(net);
     memory_guard(&net->memory);
 }

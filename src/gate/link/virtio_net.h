@@ -30,11 +30,23 @@ struct ring {
     bool needs_resume; /* its position is to be read from guest memory before the first use */
 };
 
+/* Enough for the largest frame in buffers of 256 bytes. */
+enum {
+    MERGED_BUFFERS_MAX = 260
+};
+
+struct merged_buffer {
+    uint16_t head;
+    uint32_t filled;
+};
+
 struct virtio_net {
     struct link link;
     struct guest_memory memory;
     struct ring rings[RING_COUNT];
     struct buffers buffers;
+    struct merged_buffer merged[MERGED_BUFFERS_MAX]; /* of one record for the guest */
+    uint16_t merged_count;
 };
 
 void virtio_net_init(struct virtio_net *net, struct gate *gate);

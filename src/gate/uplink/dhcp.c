@@ -47,7 +47,8 @@ struct request {
 bool dhcp_is_request(const struct packet *datagram)
 {
     return load_be16(datagram->bytes + 2) == SERVER_PORT &&
-           (datagram->destination == UINT32_MAX || datagram->destination == GATEWAY_ADDRESS);
+           (ip_equal(datagram->destination, ip4_address(UINT32_MAX)) ||
+            ip_equal(datagram->destination, ip4_address(GATEWAY_ADDRESS)));
 }
 
 static bool parse_request(struct reader *in, struct request *request)
@@ -127,10 +128,11 @@ void dhcp_take(struct sockets *sockets, const struct packet *datagram)
     bool broadcast = type == NAK || (!request.current && request.flags & WANTS_BROADCAST);
     struct writer out = reply_udp_payload(sockets);
     put_answer(&out, &request, type, sockets->gate->config.mtu);
-    reply_datagram(sockets,
-                   (struct reply){.source = GATEWAY_ADDRESS,
-                                  .destination = broadcast ? UINT32_MAX : GUEST_ADDRESS,
-                                  .length = (uint32_t)out.used,
-                                  .mac = broadcast ? everyone : request.mac},
-                   SERVER_PORT, CLIENT_PORT);
+    reply_datagram(
+        sockets,
+        (struct reply){.source = ip4_address(GATEWAY_ADDRESS),
+                       .destination = ip4_address(broadcast ? UINT32_MAX : GUEST_ADDRESS),
+                       .length = (uint32_t)out.used,
+                       .mac = broadcast ? everyone : request.mac},
+        SERVER_PORT, CLIENT_PORT);
 }

@@ -12,6 +12,7 @@ enum {
     RECURSION_AVAILABLE = 0x0080,
     LABEL_MAX = 63,
     TYPE_A = 1,
+    TYPE_AAAA = 28,
     TYPE_ANY = 255,
     CLASS_INTERNET = 1,
     POINTER_TO_QUESTION = 0xc000 | HEADER_SIZE,
@@ -28,7 +29,7 @@ enum response_code {
 
 bool dns_is_query(const struct packet *datagram)
 {
-    return datagram->destination == GATEWAY_ADDRESS && load_be16(datagram->bytes + 2) == DNS_PORT;
+    return is_gateway(datagram->destination) && load_be16(datagram->bytes + 2) == DNS_PORT;
 }
 
 static void respond(struct sockets *sockets, const struct query *query, enum response_code code,
@@ -44,15 +45,17 @@ static void respond(struct sockets *sockets, const struct query *query, enum res
     put_bytes(&out, query->question, query->question_size);
     if (address) {
         put_be16(&out, POINTER_TO_QUESTION);
-        put_be16(&out, TYPE_A);
+        put_be16(&out, query->type == TYPE_AAAA ? TYPE_AAAA : TYPE_A);
         put_be16(&out, CLASS_INTERNET);
         put_be32(&out, TTL_SECONDS);
-        put_be16(&out, 4);
-        put_be32(&out, address);
+        const struct ip_address stand_in = stand_in6(address);
+        size_t skipped = query->type == TYPE_AAAA ? 0 : IP4_IN_IP6;
+        put_be16(&out, sizeof stand_in.bytes - skipped);
+        put_bytes(&out, stand_in.bytes + skipped, sizeof stand_in.bytes - skipped);
     }
     reply_datagram(sockets,
-                   (struct reply){.source = GATEWAY_ADDRESS,
-                                  .destination = GUEST_ADDRESS,
+                   (struct reply){.source = query->server,
+                                  .destination = query->guest,
                                   .length = (uint32_t)out.used},
                    DNS_PORT, query->guest_port);
 }
@@ -102,7 +105,10 @@ void dns_take(struct sockets *sockets, const struct packet *datagram)
     struct lookups *lookups = &sockets->lookups;
     struct reader in = reader_of(datagram->bytes + UDP_SIZE, datagram->length - UDP_SIZE);
     struct gate_message lookup = {.type = GATE_LOOKUP, .id = lookups->next};
-    struct query query = {.waiting = true, .guest_port = load_be16(datagram->bytes)};
+    struct query query = {.waiting = true,
+                          .guest = datagram->source,
+                          .server = datagram->destination,
+                          .guest_port = load_be16(datagram->bytes)};
     query.id = take_be16(&in);
     query.flags = take_be16(&in);
     if (datagram->length < UDP_SIZE + HEADER_SIZE || query.flags & IS_RESPONSE) {
@@ -129,8 +135,9 @@ void dns_answered(struct sockets *sockets, const struct gate_message *answer)
     if (!query->waiting)
         return;
     query->waiting = false;
-    /* Other types get no data: an IPv6 address would offer a path that does not work. */
-    bool wants_address = query->type == TYPE_A || query->type == TYPE_ANY;
+    /* Either stand-in leads to whatever addresses the name has, so both paths work or neither. */
+    bool wants_address = query->type == TYPE_A || query->type == TYPE_ANY ||
+                         (query->type == TYPE_AAAA && carries_ip6(sockets));
     if (answer->answer == ANSWER_YES)
         respond(sockets, query, NO_ERROR, wants_address ? answer->address : 0);
     else

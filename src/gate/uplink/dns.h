@@ -2,6 +2,7 @@
  * which address stands for it. */
 #pragma once
 
+#include "gate/uplink/ip_address.h"
 #include "wire/gate_message.h"
 
 struct sockets;
@@ -9,6 +10,7 @@ struct packet;
 
 struct query {
     bool waiting;
+    struct ip_address guest, server;
     uint16_t guest_port, id, flags;
     uint16_t type;
     uint16_t question_size;

@@ -18,10 +18,13 @@ static struct flow **bucket_of(struct flows *flows, const struct flow_key *key)
 
 struct flow *flow_find(struct flows *flows, const struct flow_key *key)
 {
-    struct flow *flow = *bucket_of(flows, key);
+    struct flow *flow = flows->last_found;
+    if (flow && flow->kind && memcmp(&flow->key, key, sizeof *key) == 0)
+        return flow;
+    flow = *bucket_of(flows, key);
     while (flow && memcmp(&flow->key, key, sizeof *key) != 0)
         flow = flow->next;
-    return flow;
+    return flows->last_found = flow;
 }
 
 static void socket_ready(struct watch *watch, uint32_t events)
@@ -42,6 +45,21 @@ static struct flow *take_slot(struct flows *flows)
     return flow;
 }
 
+static void ask_for_socket(const struct flow *flow)
+{
+    const struct ip_address address = flow->key.address;
+    struct gate_message dial = {.type = GATE_DIAL,
+                                .id = flow->id,
+                                .protocol = (uint8_t)flow->key.protocol,
+                                .is_ip6 = !is_ip4(address) && !is_stand_in6(address),
+                                .port = flow->key.port};
+    if (dial.is_ip6)
+        memcpy(dial.address6, address.bytes, sizeof dial.address6);
+    else
+        dial.address = ip4_of(address);
+    gate_tell(flow->sockets->gate, &dial);
+}
+
 struct flow *flow_open(struct flows *flows, const struct flow_key *key,
                        const struct flow_kind *kind)
 {
@@ -58,11 +76,7 @@ struct flow *flow_open(struct flows *flows, const struct flow_key *key,
                           .next = *bucket,
                           .socket = {.fd = -1, .ready = socket_ready}};
     *bucket = flow;
-    gate_tell(gate, &(struct gate_message){.type = GATE_DIAL,
-                                           .id = flow->id,
-                                           .protocol = (uint8_t)key->protocol,
-                                           .address = key->address,
-                                           .port = key->port});
+    ask_for_socket(flow);
     return flow;
 }
 
@@ -134,7 +148,8 @@ void flows_answered(struct flows *flows, const struct gate_message *answer, int 
         return;
     }
     struct gate_message outcome = *answer;
-    uint32_t events = EPOLLIN | EPOLLET | (flow->key.protocol == PROTO_TCP ? EPOLLOUT : 0);
+    uint32_t events = EPOLLIN | EPOLLET |
+                      (flow->key.protocol == PROTO_TCP ? EPOLLOUT | EPOLLRDHUP | EPOLLPRI : 0);
     flow->socket.fd = fd;
     if (outcome.answer == ANSWER_YES &&
         !watch_try(&flows->sockets->gate->loop, &flow->socket, events))

@@ -4,15 +4,15 @@
 
 #include "base/siphash.h"
 #include "gate/gate.h"
+#include "gate/uplink/ip_address.h"
 #include "gate/uplink/tcp_state.h"
 #include "gate/uplink/tls_guard.h"
 
 struct sockets;
 struct flow;
 
-/* The guest has one address, so this is the whole five-tuple. */
 struct flow_key {
-    uint32_t address;
+    struct ip_address address, guest_address;
     uint16_t port, guest_port;
     uint32_t protocol;
 };
@@ -47,7 +47,7 @@ struct flows {
     struct hash_key hash_key;
     struct list awake;
     struct timer timer;
-    struct flow *free;
+    struct flow *free, *last_found;
     uint32_t slots_touched; /* so that memory is used only for as many as were ever open at once */
     struct flow *buckets[FLOWS_MAX];
     struct flow slots[FLOWS_MAX];

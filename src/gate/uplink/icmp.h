@@ -1,4 +1,4 @@
-/* The gateway answers pings itself. No ICMP goes beyond it. */
+/* The gateway answers pings itself. No ICMP or ICMPv6 goes beyond it. */
 #pragma once
 
 #include "gate/uplink/sockets.h"

@@ -9,14 +9,15 @@ enum {
 };
 
 static struct partial_packet *find_or_begin(struct reassembly *reassembly, struct gate *gate,
-                                            const struct packet *packet, uint16_t id,
+                                            const struct packet *packet, uint32_t id,
                                             uint8_t protocol)
 {
     struct partial_packet *chosen = reassembly->packets;
     for (size_t i = 0; i < PARTIAL_PACKETS_MAX; i++) {
         struct partial_packet *partial = &reassembly->packets[i];
         if (partial->in_use && partial->id == id && partial->protocol == protocol &&
-            partial->source == packet->source && partial->destination == packet->destination &&
+            ip_equal(partial->source, packet->source) &&
+            ip_equal(partial->destination, packet->destination) &&
             gate->loop.now - partial->started < PATIENCE_MS)
             return partial;
         if (chosen->in_use && (!partial->in_use || partial->started < chosen->started))
@@ -60,7 +61,9 @@ bool reassemble(struct reassembly *reassembly, struct gate *gate, const struct b
                 struct packet *packet)
 {
     const struct bh_layout *layout = &frame->layout;
-    uint16_t id = load_be16(frame->bytes + layout->network + IP4_ID);
+    /* IPv6's fragment header is the last, unless the later fragments are of no protocol of ours. */
+    uint32_t id = layout->ip_version == 4 ? load_be16(frame->bytes + layout->network + IP4_ID)
+                                          : load_be32(frame->bytes + layout->protocol_field + 4);
     struct partial_packet *partial = find_or_begin(reassembly, gate, packet, id, layout->protocol);
     if (!add_fragment(partial, packet, layout->fragment_offset, !layout->more_fragments)) {
         gate_count(gate, BAD_FRAGMENTS);

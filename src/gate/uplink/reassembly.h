@@ -1,8 +1,8 @@
-/* Puts IPv4 fragments together, a few packets at a time. Any overlap discards the packet. */
+/* Puts IP fragments together, a few packets at a time. Any overlap discards the packet. */
 #pragma once
 
-#include "frame/headers.h"
 #include "gate/gate.h"
+#include "gate/uplink/ip_address.h"
 
 struct packet;
 
@@ -14,13 +14,13 @@ enum {
 struct partial_packet {
     bool in_use;
     uint8_t protocol;
-    uint16_t id;
-    uint32_t source, destination;
+    uint32_t id;
+    struct ip_address source, destination;
     uint64_t started;
     uint32_t length; /* 0 until the last fragment is in */
     uint32_t filled, highest;
     uint8_t blocks[(IP_LENGTH_MAX + 1) / FRAGMENT_BLOCK / 8];
-    uint8_t bytes[IP_LENGTH_MAX - IP4_SIZE];
+    uint8_t bytes[IP_LENGTH_MAX];
 };
 
 struct reassembly {

@@ -7,12 +7,27 @@
 #include "gate/uplink/flow.h"
 #include "gate/uplink/reassembly.h"
 
+enum {
+    SOCKET_PARTS_MAX = 512
+};
+
+/* Consecutive payloads of one flow, in kept frames, that go to its socket in one call. */
+struct batch {
+    struct flow *flow;
+    uint32_t length;
+    int count;
+    struct iovec parts[SOCKET_PARTS_MAX];
+};
+
 struct sockets {
     struct uplink uplink;
     struct gate *gate;
     uint8_t guest_mac[MAC_SIZE];
-    uint16_t next_ip_id;
+    uint32_t next_ip_id;
+    struct timer advertisement;
     struct flows flows;
+    struct batch batch;
+    struct iovec read_parts[SOCKET_PARTS_MAX];
     struct lookups lookups;
     struct hellos hellos;
     struct reassembly reassembly;
@@ -21,11 +36,23 @@ struct sockets {
     uint8_t scratch[BH_RECORD_MAX];
 };
 
-/* A whole IPv4 packet's addresses and contents, from the private copy. */
+/* A whole packet's addresses and contents, from the private copy. */
 struct packet {
-    uint32_t source, destination;
+    struct ip_address source, destination;
     const uint8_t *bytes; /* from the transport header on */
     uint32_t length;
+    bool is_from_link; /* IPv6, in one piece, and through no router */
 };
+
+enum {
+    HOP_LIMIT_ON_LINK = 255,
+    IP6_MTU_MIN = 1280
+};
+
+/* On a smaller link IPv6 cannot work, so it is not offered. */
+static inline bool carries_ip6(const struct sockets *sockets)
+{
+    return sockets->gate->config.mtu >= IP6_MTU_MIN;
+}
 
 struct uplink *sockets_new(struct gate *gate);

@@ -1,7 +1,5 @@
 /* What the guest's segments do to a flow and to its socket. */
-#include <errno.h>
 #include <sys/socket.h>
-#include <unistd.h>
 
 #include "gate/uplink/tcp.h"
 #include "gate/uplink/tcp_segment.h"
@@ -21,15 +19,14 @@ static uint32_t initial_sequence(const struct sockets *sockets, const struct flo
 
 static void begin_flow(struct sockets *sockets, const struct segment *syn)
 {
-    struct flow *flow = syn->key.address == GATEWAY_ADDRESS
-                            ? NULL
-                            : flow_open(&sockets->flows, &syn->key, &tcp_flow);
+    struct flow *flow =
+        is_gateway(syn->key.address) ? NULL : flow_open(&sockets->flows, &syn->key, &tcp_flow);
     if (!flow) {
         segment_refuse(sockets, syn);
         return;
     }
     uint32_t first = initial_sequence(sockets, &syn->key) + 1;
-    uint32_t largest = sockets->gate->config.mtu - IP4_SIZE - TCP_SIZE;
+    uint32_t largest = largest_segment(sockets, &syn->key);
     /* Data on a SYN is not acknowledged, so the guest sends it again. */
     flow->tcp = (struct tcp_state){
         .phase = TCP_DIALING,
@@ -111,45 +108,10 @@ static void take_ack(struct flow *flow, const struct segment *segment)
         tcp_rewind(flow);
 }
 
-static size_t write_to_socket(struct flow *flow, const uint8_t *bytes, size_t length)
+static uint32_t expected_next(const struct flow *flow)
 {
-    struct tcp_state *tcp = &flow->tcp;
-    ssize_t taken = length ? write(flow->socket.fd, bytes, length) : 0;
-    if (taken < 0 && errno != EAGAIN)
-        tcp->socket_failed = tcp->readable = true;
-    taken = MAX(taken, 0);
-    flow->sent += (size_t)taken;
-    if ((size_t)taken < length)
-        tcp->refused_data = tcp->owes_ack = true;
-    return (size_t)taken;
-}
-
-bool tcp_flush_held(struct flow *flow)
-{
-    struct reader approved = guard_approved(&flow->guard);
-    if (approved.left > 0)
-        guard_flushed(&flow->guard, write_to_socket(flow, approved.at, approved.left));
-    return guard_approved(&flow->guard).left == 0;
-}
-
-/* A hello is written only from the guard's copy, so a retransmission cannot change it. */
-static size_t write_guarded(struct flow *flow, const uint8_t *bytes, size_t length)
-{
-    struct tls_guard *guard = &flow->guard;
-    struct reader in = reader_of(bytes, length);
-    while (tcp_flush_held(flow) && in.left > 0 && !guard->refusal) {
-        size_t passable = guard_passable(guard, in.at, in.left);
-        size_t taken =
-            passable ? write_to_socket(flow, in.at, passable) : guard_hold(guard, in.at, in.left);
-        if (passable)
-            guard_passed(guard, in.at, taken);
-        else if (taken == 0)
-            gate_count(flow->sockets->gate, LIMIT_HELLOS);
-        take(&in, taken);
-        if (taken < MAX(passable, 1))
-            break;
-    }
-    return length - in.left;
+    const struct batch *batch = &flow->sockets->batch;
+    return flow->tcp.expected + (batch->flow == flow ? batch->length : 0);
 }
 
 static void take_fin(struct flow *flow)
@@ -166,22 +128,22 @@ static void take_data(struct flow *flow, const struct segment *segment)
 {
     struct tcp_state *tcp = &flow->tcp;
     bool finishes = segment->flags & FLAG_FIN;
-    if (sequence_before(tcp->expected, segment->sequence)) {
+    if (sequence_before(expected_next(flow), segment->sequence)) {
         if ((segment->length > 0 || finishes) && !tcp->refused_data)
             tcp_repeat_ack(flow);
         return;
     }
-    uint32_t old = tcp->expected - segment->sequence;
+    uint32_t old = expected_next(flow) - segment->sequence;
     if (old > 0 || segment->length > 0 || finishes)
         tcp->owes_ack = true;
     if (old > segment->length || tcp->guest_finished || tcp->socket_failed)
         return;
-    size_t length = segment->length - old;
-    size_t taken = guard_active(&flow->guard)
-                       ? write_guarded(flow, segment->payload + old, length)
-                       : write_to_socket(flow, segment->payload + old, length);
-    tcp->expected += (uint32_t)taken;
-    if (taken == length && finishes)
+    if (old < segment->length)
+        tcp_write(flow, segment->payload + old, segment->length - old);
+    if (!finishes)
+        return;
+    tcp_flush_batch(flow->sockets);
+    if (tcp->expected == segment->sequence + segment->length)
         take_fin(flow);
 }
 
@@ -210,6 +172,9 @@ void tcp_take(struct sockets *sockets, const struct packet *packet)
 {
     const struct segment segment = segment_parse(packet);
     struct flow *flow = flow_find(&sockets->flows, &segment.key);
+    if (flow && flow == sockets->batch.flow &&
+        (segment.flags & (FLAG_SYN | FLAG_RST) || segment.sequence != expected_next(flow)))
+        tcp_flush_batch(sockets);
     if (segment.flags & FLAG_RST) {
         if (flow && segment.sequence - (flow->tcp.expected - 1) <= RESET_REACH)
             flow_close(flow, true);

@@ -1,5 +1,4 @@
 /* What a flow's socket and its timer make the gate send to the guest. */
-#include <errno.h>
 #include <linux/sock_diag.h>
 #include <sys/socket.h>
 
@@ -7,10 +6,11 @@
 #include "gate/uplink/tcp_segment.h"
 
 enum {
-    WINDOW_MAX = 4 * MIB,
     /* Without SO_PEEK_OFF every peek copies all that is in flight again. */
     IN_FLIGHT_MAX_REREADING = 256 * KIB,
-    SKIP_PARTS_MAX = WINDOW_MAX / BH_RECORD_MAX + 1,
+    BURST_FRAMES = 8,
+    STREAMING_MIN = 16 * KIB,
+    LENT_MIN = 6, /* less would need padding */
 
     RETRY_FIRST_MS = 200,
     RETRY_LONGEST_MS = 30 * 1000,
@@ -20,23 +20,21 @@ enum {
     KEEP_ALIVES_MAX = 4,
 };
 
-static void send_segment(struct flow *flow, uint32_t sequence, uint8_t flags, uint32_t length)
+static void send_segment(struct flow *flow, struct segment segment)
 {
     struct tcp_state *tcp = &flow->tcp;
-    uint32_t window = tcp->our_window >> (tcp->scaled ? WINDOW_SCALE : 0);
-    segment_send(flow->sockets, &(struct segment){.key = flow->key,
-                                                  .sequence = sequence,
-                                                  .acknowledged = tcp->expected,
-                                                  .flags = FLAG_ACK | flags,
-                                                  .window = (uint16_t)MIN(window, UINT16_MAX),
-                                                  .length = length,
-                                                  .segment_size = tcp->segment_size});
+    segment.key = flow->key;
+    segment.acknowledged = tcp->expected;
+    segment.flags |= FLAG_ACK;
+    segment.window = (uint16_t)MIN(tcp->our_window >> (tcp->scaled ? WINDOW_SCALE : 0), UINT16_MAX);
+    segment.segment_size = tcp->segment_size;
+    segment_send(flow->sockets, &segment);
     tcp->owes_ack = false;
 }
 
 void tcp_repeat_ack(struct flow *flow)
 {
-    send_segment(flow, flow->tcp.next, 0, 0);
+    send_segment(flow, (struct segment){.sequence = flow->tcp.next});
 }
 
 /* Mirrors the socket's free space, less a quarter for the kernel's own overhead. */
@@ -64,14 +62,13 @@ static void measure_window(struct flow *flow)
 void tcp_greet(struct flow *flow)
 {
     const struct tcp_state *tcp = &flow->tcp;
-    uint32_t largest = flow->sockets->gate->config.mtu - IP4_SIZE - TCP_SIZE;
     segment_send(flow->sockets,
                  &(struct segment){.key = flow->key,
                                    .sequence = tcp->highest - 1,
                                    .acknowledged = tcp->expected,
                                    .flags = FLAG_SYN | FLAG_ACK,
                                    .window = (uint16_t)MIN(tcp->our_window, UINT16_MAX),
-                                   .segment_size = (uint16_t)largest,
+                                   .segment_size = largest_segment(flow->sockets, &flow->key),
                                    .has_scale = tcp->scaled,
                                    .scale = WINDOW_SCALE});
 }
@@ -79,7 +76,8 @@ void tcp_greet(struct flow *flow)
 static void reset_both_sides(struct flow *flow)
 {
     flow->tcp.our_window = 0;
-    send_segment(flow, flow->tcp.phase == TCP_DIALING ? 0 : flow->tcp.highest, FLAG_RST, 0);
+    uint32_t sequence = flow->tcp.phase == TCP_DIALING ? 0 : flow->tcp.highest;
+    send_segment(flow, (struct segment){.sequence = sequence, .flags = FLAG_RST});
     flow_close(flow, true);
 }
 
@@ -112,87 +110,37 @@ void tcp_rewind(struct flow *flow)
     flow->tcp.peek_offset_stale = flow->tcp.readable = true;
 }
 
-/* Reads past `skip` bytes, and then up to `wanted` into the segment being built. */
-static ssize_t receive(struct flow *flow, size_t skip, size_t wanted, int flags)
+static bool takes_large_frames(const struct flow *flow)
 {
-    struct iovec parts[SKIP_PARTS_MAX + 1];
-    struct msghdr message = {.msg_iov = parts};
-    while (skip > 0) {
-        size_t step = MIN(skip, sizeof flow->sockets->scratch);
-        INVARIANT(message.msg_iovlen < SKIP_PARTS_MAX);
-        parts[message.msg_iovlen++] = (struct iovec){flow->sockets->scratch, step};
-        skip -= step;
-    }
-    parts[message.msg_iovlen++] = (struct iovec){segment_payload(flow->sockets), wanted};
-    return recvmsg(flow->socket.fd, &message, flags | MSG_DONTWAIT);
+    uint64_t needed = FEATURE(FEATURE_GUEST_CSUM) |
+                      FEATURE(is_ip4(flow->key.address) ? FEATURE_GUEST_TSO4 : FEATURE_GUEST_TSO6);
+    return (flow->sockets->gate->link->features & needed) == needed;
 }
 
-static bool fin_acknowledged(const struct tcp_state *tcp)
+static uint32_t frame_payload(const struct flow *flow)
 {
-    return tcp->socket_ended && tcp->unacknowledged == tcp->end + 1;
+    uint32_t size = flow->tcp.segment_size;
+    INVARIANT(size > 0);
+    return takes_large_frames(flow) ? TCP_PAYLOAD_MAX / size * size : size;
 }
 
-static bool discard_acknowledged(struct flow *flow)
+static uint32_t room_in_window(const struct tcp_state *tcp)
 {
-    struct tcp_state *tcp = &flow->tcp;
-    uint32_t target = fin_acknowledged(tcp) ? tcp->end : tcp->unacknowledged;
-    while (tcp->discarded != target) {
-        ssize_t count = receive(flow, target - tcp->discarded, 0, MSG_TRUNC);
-        if (count <= 0)
-            return false;
-        tcp->discarded += (uint32_t)count;
-        flow->received += (size_t)count;
-        /* When rereading, the end of the stream shows only once all before it is gone. */
-        tcp->readable |= !tcp->has_peek_offset;
-    }
-    return true;
-}
-
-/* The number of new bytes now at segment_payload(). Notes the end of the stream. */
-static uint32_t peek(struct flow *flow, uint32_t wanted)
-{
-    struct tcp_state *tcp = &flow->tcp;
-    int offset = (int)(tcp->next - tcp->discarded);
-    if (tcp->has_peek_offset && tcp->peek_offset_stale)
-        tcp->has_peek_offset =
-            setsockopt(flow->socket.fd, SOL_SOCKET, SO_PEEK_OFF, &offset, sizeof offset) == 0;
-    tcp->peek_offset_stale = false;
-    ssize_t skip = tcp->has_peek_offset ? 0 : offset;
-    ssize_t count = receive(flow, (size_t)skip, wanted, MSG_PEEK);
-    if (count > skip)
-        return (uint32_t)(count - skip);
-    tcp->readable = false;
-    if (count < 0 && errno != EAGAIN)
-        tcp->socket_failed = true;
-    if (count == 0 || (count < 0 && tcp->socket_failed)) {
-        tcp->socket_ended = true;
-        tcp->end = tcp->next;
-    }
-    return 0;
-}
-
-/* How much the next frame may carry. */
-static uint32_t room_for_payload(const struct flow *flow)
-{
-    const uint64_t large_frames = FEATURE(FEATURE_GUEST_CSUM) | FEATURE(FEATURE_GUEST_TSO4);
-    const struct tcp_state *tcp = &flow->tcp;
     uint32_t in_flight = tcp->next - tcp->unacknowledged;
     uint32_t window =
         MIN(tcp->guest_window, tcp->has_peek_offset ? WINDOW_MAX : IN_FLIGHT_MAX_REREADING);
     uint32_t room = window - MIN(window, in_flight);
-    INVARIANT(tcp->segment_size > 0);
-    if (room < tcp->segment_size && in_flight > 0)
-        return 0; /* an acknowledgement is coming, with a window worth a frame */
-    if ((flow->sockets->gate->link->features & large_frames) != large_frames)
-        return MIN(room, tcp->segment_size);
-    return MIN(room, (uint32_t)TCP_PAYLOAD_MAX / tcp->segment_size * tcp->segment_size);
+    /* Otherwise an acknowledgement is coming, with a window worth a frame. */
+    return room >= tcp->segment_size || in_flight == 0 ? room : 0;
 }
 
-static void send_next(struct flow *flow, uint8_t flags, uint32_t length)
+static void send_next(struct flow *flow, uint8_t flags, uint32_t length, bool is_lent)
 {
     struct tcp_state *tcp = &flow->tcp;
     bool was_idle = tcp->unacknowledged == tcp->highest;
-    send_segment(flow, tcp->next, flags, length);
+    send_segment(flow,
+                 (struct segment){
+                     .sequence = tcp->next, .flags = flags, .length = length, .is_lent = is_lent});
     tcp->next += length + (flags & FLAG_FIN ? 1 : 0);
     if (sequence_before(tcp->highest, tcp->next))
         tcp->highest = tcp->next;
@@ -213,26 +161,54 @@ static void refuse_hello(struct flow *flow)
     if (between_records(&flow->guard.from_server) && !flow->tcp.socket_ended) {
         flow->tcp.next = flow->tcp.highest;
         guard_put_alert(&flow->guard, segment_payload(flow->sockets));
-        send_next(flow, FLAG_PSH, ALERT_SIZE);
+        send_next(flow, FLAG_PSH, ALERT_SIZE, false);
     }
     reset_both_sides(flow);
 }
 
-/* One frame a turn, so that a bulk flow holds no other up. */
+static void send_copy(struct flow *flow, uint32_t room)
+{
+    uint32_t length = tcp_peek(flow, MIN(room, frame_payload(flow)));
+    if (length == 0)
+        return;
+    if (flow->guard.watching)
+        show_to_guard(flow, length);
+    send_next(flow, FLAG_PSH, length, false);
+    flow->tcp.streaming = length >= STREAMING_MIN;
+}
+
+/* False if the guest's buffers cannot be had. */
+static bool send_in_place(struct flow *flow, uint32_t room)
+{
+    uint32_t most = frame_payload(flow), wanted = MIN(room, BURST_FRAMES * most), left;
+    struct loan loan = {.header_size = REPLY_NETWORK + ip_header_size(flow->key.address) + TCP_SIZE,
+                        .frame_payload = most,
+                        .length = wanted > most ? wanted / most * most : wanted};
+    if (!tcp_peek_into_guest(flow, &loan, &left))
+        return false;
+    flow->tcp.streaming = left >= STREAMING_MIN;
+    for (uint32_t length; (length = MIN(left, most)) >= LENT_MIN; left -= length)
+        send_next(flow, FLAG_PSH, length, true);
+    if (left > 0) {
+        flow->tcp.peek_offset_stale = flow->tcp.readable = true;
+        flow->tcp.streaming = false;
+    }
+    return true;
+}
+
+/* One read a turn, so that a bulk flow holds no other up. */
 static void send_from_socket(struct flow *flow)
 {
     struct tcp_state *tcp = &flow->tcp;
     bool has_data = tcp->socket_ended ? sequence_before(tcp->next, tcp->end) : tcp->readable;
-    uint32_t room = has_data ? room_for_payload(flow) : 0;
-    uint32_t length = room ? peek(flow, room) : 0;
-    if (length > 0) {
-        if (flow->guard.watching)
-            show_to_guard(flow, length);
-        send_next(flow, FLAG_PSH, length);
+    uint32_t room = has_data ? room_in_window(tcp) : 0;
+    bool in_place = tcp->streaming && !flow->guard.watching && takes_large_frames(flow);
+    if (room > 0 && !(in_place && send_in_place(flow, room)))
+        send_copy(flow, room);
+    if (tcp->socket_ended && tcp->next == tcp->end && !tcp->socket_failed)
+        send_next(flow, FLAG_FIN, 0, false);
+    else if (room > 0 && (tcp->readable || (tcp->socket_ended && tcp->next != tcp->end)))
         flow_wake(flow);
-    } else if (tcp->socket_ended && tcp->next == tcp->end && !tcp->socket_failed) {
-        send_next(flow, FLAG_FIN, 0);
-    }
 }
 
 static void work(struct flow *flow)
@@ -244,7 +220,7 @@ static void work(struct flow *flow)
         refuse_hello(flow);
         return;
     }
-    if (!discard_acknowledged(flow)) {
+    if (!tcp_discard_acknowledged(flow)) {
         reset_both_sides(flow);
         return;
     }
@@ -282,6 +258,8 @@ static void socket_ready(struct flow *flow, uint32_t events)
     struct tcp_state *tcp = &flow->tcp;
     if (events & (EPOLLIN | EPOLLHUP | EPOLLERR))
         tcp->readable = true;
+    if (events & (EPOLLRDHUP | EPOLLPRI | EPOLLHUP | EPOLLERR))
+        tcp->reads_to_end = true;
     if (events & EPOLLERR)
         tcp->socket_failed = true;
     else if (events & EPOLLOUT && tcp->awaiting_space && tcp->phase == TCP_OPEN)
@@ -313,7 +291,7 @@ static void timed_out(struct flow *flow)
         flow_wake(flow);
     } else {
         /* An old number draws the guest's window, or a reset if it has forgotten the flow. */
-        send_segment(flow, tcp->unacknowledged - 1, 0, 0);
+        send_segment(flow, (struct segment){.sequence = tcp->unacknowledged - 1});
     }
     tcp_restart_timer(flow);
 }

@@ -31,7 +31,9 @@ static void parse_options(struct reader in, struct segment *segment)
 struct segment segment_parse(const struct packet *packet)
 {
     struct reader in = reader_of(packet->bytes, packet->length);
-    struct segment segment = {.key = {.address = packet->destination, .protocol = PROTO_TCP}};
+    struct segment segment = {.key = {.address = packet->destination,
+                                      .guest_address = packet->source,
+                                      .protocol = PROTO_TCP}};
     segment.key.guest_port = take_be16(&in);
     segment.key.port = take_be16(&in);
     segment.sequence = take_be32(&in);
@@ -68,11 +70,12 @@ void segment_send(struct sockets *sockets, const struct segment *segment)
     }
     *data_offset = (uint8_t)(out.used / 4 << 4);
     bool oversized = segment->length > segment->segment_size;
-    reply_ip4(sockets, &(struct reply){.source = segment->key.address,
-                                       .destination = GUEST_ADDRESS,
-                                       .protocol = PROTO_TCP,
-                                       .length = (uint32_t)out.used + segment->length,
-                                       .segment_size = oversized ? segment->segment_size : 0});
+    reply_ip(sockets, &(struct reply){.source = segment->key.address,
+                                      .destination = segment->key.guest_address,
+                                      .protocol = PROTO_TCP,
+                                      .length = (uint32_t)out.used + segment->length,
+                                      .segment_size = oversized ? segment->segment_size : 0,
+                                      .lent = segment->is_lent ? segment->length : 0});
 }
 
 void segment_refuse(struct sockets *sockets, const struct segment *stray)

@@ -4,6 +4,10 @@
 
 #include "base/base.h"
 
+enum {
+    WINDOW_MAX = 4 * MIB /* each way */
+};
+
 enum tcp_phase {
     TCP_DIALING,
     TCP_GREETING,
@@ -37,11 +41,18 @@ struct tcp_state {
     uint8_t duplicate_acks;
     uint8_t retries;
     bool readable;
+    bool reads_to_end; /* a short read no longer shows that the socket is drained */
+    bool streaming;    /* the last read was large, so the next goes straight to the guest */
     bool socket_ended;
     bool socket_failed; /* the guest gets a reset, after the data that came before it */
     bool has_peek_offset;
     bool peek_offset_stale;
 };
+
+static inline bool fin_acknowledged(const struct tcp_state *tcp)
+{
+    return tcp->socket_ended && tcp->unacknowledged == tcp->end + 1;
+}
 
 static inline bool sequence_before(uint32_t a, uint32_t b)
 {

@@ -57,7 +57,8 @@ void guard_flushed(struct tls_guard *guard, size_t length);
 /* How many of the next bytes need no look. Tell what went with guard_passed(). */
 size_t guard_passable(const struct tls_guard *guard, const uint8_t *bytes, size_t length);
 void guard_passed(struct tls_guard *guard, const uint8_t *bytes, size_t length);
-/* If none is passable. Returns how many it took: 0 after a refusal, or while all slots are taken. */
+/* If none is passable. Returns how many it took: 0 after a refusal, or while all slots are taken.
+ */
 size_t guard_hold(struct tls_guard *guard, const uint8_t *bytes, size_t length);
 
 /* These two may approve or refuse what is held, too. */

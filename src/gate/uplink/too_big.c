@@ -26,16 +26,6 @@ static bool is_due(const struct bh_frame *frame)
            (layout->protocol != PROTO_ICMP || type == ECHO_REQUEST);
 }
 
-static void put_ip6_header(struct writer *out, const uint8_t *original, uint32_t length)
-{
-    put_be32(out, 0x60000000);
-    put_be16(out, length);
-    put_u8(out, PROTO_ICMP6);
-    put_u8(out, 64);
-    put_bytes(out, original + IP6_DESTINATION, 16);
-    put_bytes(out, original + IP6_SOURCE, 16);
-}
-
 size_t too_big_reply(const struct bh_frame *frame, uint32_t mtu, uint8_t out[BH_RECORD_MAX])
 {
     const struct bh_layout *layout = &frame->layout;
@@ -51,12 +41,13 @@ size_t too_big_reply(const struct bh_frame *frame, uint32_t mtu, uint8_t out[BH_
     put_bytes(&reply, frame->bytes, MAC_SIZE);
     put_bytes(&reply, frame->bytes + 2 * MAC_SIZE, layout->network - 2 * MAC_SIZE);
     if (six)
-        put_ip6_header(&reply, ip, length);
+        put_ip6_header(&reply, &(struct reply){ip6_address(ip + IP6_DESTINATION),
+                                               ip6_address(ip + IP6_SOURCE), PROTO_ICMP6,
+                                               .length = length});
     else
-        put_ip4_header(&reply,
-                       &(struct reply){load_be32(ip + IP4_DESTINATION), load_be32(ip + IP4_SOURCE),
-                                       PROTO_ICMP, length, 0, NULL},
-                       0, 0);
+        put_ip_header(&reply, &(struct reply){ip4_address(load_be32(ip + IP4_DESTINATION)),
+                                              ip4_address(load_be32(ip + IP4_SOURCE)), PROTO_ICMP,
+                                              .length = length});
     uint8_t *icmp = out + reply.used;
     put_be16(&reply, six ? PACKET_TOO_BIG : FRAGMENTATION_NEEDED);
     put_be16(&reply, six ? sum_pseudo_header(ip, 6, PROTO_ICMP6, length) : 0);

@@ -57,22 +57,21 @@ static void socket_ready(struct flow *flow, uint32_t events)
 
 static void send_to_guest(struct flow *flow)
 {
-    /* One byte more than IPv4 can carry, to notice a larger datagram from an IPv6 peer. */
     struct writer payload = reply_udp_payload(flow->sockets);
-    ssize_t length = read(flow->socket.fd, payload.start, payload.capacity + 1);
+    ssize_t length = read(flow->socket.fd, payload.start, payload.capacity);
     if (length < 0 && errno != ECONNREFUSED)
         return;
     flow_wake(flow);
     if (length < 0) {
         icmp_refuse_datagrams(flow->sockets, &flow->key);
-    } else if ((size_t)length > payload.capacity) {
-        gate_count(flow->sockets->gate, LIMIT_DATAGRAMS);
+    } else if (is_ip4(flow->key.address) && length > TRANSPORT4_MAX - UDP_SIZE) {
+        gate_count(flow->sockets->gate, LIMIT_DATAGRAMS); /* it came from an IPv6 peer */
     } else {
         flow->received += (size_t)length;
         flow_set_timeout(flow, IDLE_MS);
         reply_datagram(flow->sockets,
                        (struct reply){.source = flow->key.address,
-                                      .destination = GUEST_ADDRESS,
+                                      .destination = flow->key.guest_address,
                                       .length = (uint32_t)length},
                        flow->key.port, flow->key.guest_port);
     }
@@ -89,13 +88,14 @@ static const struct flow_kind udp_flow = {
 void udp_take(struct sockets *sockets, const struct packet *datagram)
 {
     const struct flow_key key = {.address = datagram->destination,
+                                 .guest_address = datagram->source,
                                  .port = load_be16(datagram->bytes + 2),
                                  .guest_port = load_be16(datagram->bytes),
                                  .protocol = PROTO_UDP};
     const uint8_t *payload = datagram->bytes + UDP_SIZE;
     size_t length = datagram->length - UDP_SIZE;
     struct flow *flow = flow_find(&sockets->flows, &key);
-    if (!flow && key.address != GATEWAY_ADDRESS)
+    if (!flow && !is_gateway(key.address))
         flow = flow_open(&sockets->flows, &key, &udp_flow);
     if (!flow) {
         icmp_refuse_datagrams(sockets, &key);
