@@ -1,0 +1,11 @@
+/* Makes the guest's programs trust the sandbox's certificate authority, whatever the image. */
+#pragma once
+
+#include "base/error.h"
+#include "base/text.h"
+
+/* Call it once the root is mounted, and again after the setup, which may have brought a runtime
+ * or replaced a bundle. With no certificate it only removes what an earlier boot left. */
+MUST_CHECK bool trust_install(const char *ca_pem, struct strings *env, struct error *error);
+/* Takes it all out of the root again, before that is saved as an image. */
+void trust_withdraw(void);
