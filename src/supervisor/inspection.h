@@ -2,7 +2,7 @@
  * connection, and logs what they report. */
 #pragma once
 
-#include "supervisor/dialer.h"
+#include "supervisor/dial.h"
 #include "supervisor/secrets.h"
 
 /* A zeroed one is not running, and every function takes that. */
@@ -31,5 +31,6 @@ void inspection_set_policy(struct inspection *inspection, const struct policy *p
                            bool secrets_usable);
 /* Call it after every turn of the loop. When it returns false, inspected traffic has stopped. */
 MUST_CHECK bool inspection_check(struct inspection *inspection, struct error *error);
+bool inspection_broke_a_jail(const struct inspection *inspection);
 /* Call it before the dialer and the log are closed. */
 void inspection_stop(struct inspection *inspection);

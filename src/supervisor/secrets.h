@@ -47,5 +47,7 @@ json_t *secrets_json(const struct secrets *secrets);
 void secrets_wipe_values(struct secrets *secrets);
 void secrets_free(struct secrets *secrets);
 
-/* Whether it can stand in a header. The error never quotes it. */
+/* Cuts blanks and line ends off both ends, in place. */
+char *secret_value_trim(char *value);
+/* Whether it can stand in a header. The error goes on from "the value", and never quotes it. */
 MUST_CHECK bool secret_value_check(const char *value, struct error *error);

@@ -39,13 +39,13 @@ static bool is_visible(const char *text)
     return !*text;
 }
 
-/* CGI and its heirs read _ as -, so Transfer_Encoding is no less reserved. */
-static bool names_alike(const char *name, const char *reserved)
+
+bool http_names_alike(const char *name, const char *known)
 {
-    for (; *name && *reserved; name++, reserved++)
-        if (*reserved == '-' ? *name != '-' && *name != '_' : (*name | 0x20) != *reserved)
+    for (; *name && *known; name++, known++)
+        if (*known == '-' ? *name != '-' && *name != '_' : (*name | 0x20) != *known)
             return false;
-    return !*name && !*reserved;
+    return !*name && !*known;
 }
 
 bool http_field_is_reserved(const char *name)
@@ -54,7 +54,7 @@ bool http_field_is_reserved(const char *name)
                                            "keep-alive",        "proxy-connection", "upgrade",
                                            "transfer-encoding"};
     for (size_t i = 0; i < COUNT_OF(reserved); i++)
-        if (names_alike(name, reserved[i]))
+        if (http_names_alike(name, reserved[i]))
             return true;
     return strcasecmp(name, "http2-settings") == 0;
 }
@@ -141,6 +141,8 @@ const char *http_fault_text(enum http_fault fault)
         [FAULT_TUNNEL] = "the only tunnel that can be inspected is a WebSocket, opened with GET",
         [FAULT_CUT_SHORT] = "the connection ended before it did",
         [FAULT_SERVER_NAME] = "its TLS handshake names another host than the one dialled",
+        [FAULT_DISTRUST] = "the program does not trust the sandbox's certificate authority; point "
+"it at /etc/bulkhead/ca.pem",
     };
     return texts[fault];
 }

@@ -41,6 +41,7 @@ enum http_fault {
     FAULT_TUNNEL,
     FAULT_CUT_SHORT,
     FAULT_SERVER_NAME,
+    FAULT_DISTRUST,
     HTTP_FAULTS
 };
 
@@ -80,11 +81,13 @@ void http_message_encode(const struct http_message *message, struct buffer *out)
 MUST_CHECK long http_message_decode(const uint8_t *bytes, size_t length, struct http_message *out);
 /* What is wrong with the text of a HEAD or an END, if anything. Decoding checks this too. */
 enum http_fault http_message_check(const struct http_message *message);
-/* Completes "it is malformed: ". */
+/* Says what is wrong with "it", a request or a reply. */
 const char *http_fault_text(enum http_fault fault);
 
 bool http_is_token(const char *text);
 bool http_is_value(const char *text);
+/* `known` is lower-case letters and hyphens. CGI and its heirs read _ as -, and so does this. */
+bool http_names_alike(const char *name, const char *known);
 /* Those that frame a message or steer a connection, and so never travel as fields. */
 bool http_field_is_reserved(const char *name);
 

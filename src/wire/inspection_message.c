@@ -1,7 +1,6 @@
 #include "wire/inspection_message.h"
 
 #include <errno.h>
-#include <time.h>
 #include <unistd.h>
 
 #include "base/io.h"
@@ -112,11 +111,4 @@ bool inspection_hear(struct inspection_message *out, int *fd)
         _exit(0);
     INVARIANT(arrival != MALFORMED);
     return arrival == ARRIVED;
-}
-
-uint64_t unix_time_ms(void)
-{
-    struct timespec now;
-    clock_gettime(CLOCK_REALTIME, &now);
-    return (uint64_t)now.tv_sec * 1000 + (uint64_t)now.tv_nsec / 1000000;
 }

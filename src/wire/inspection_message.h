@@ -14,7 +14,7 @@ enum {
     SECRET_VALUE_MAX = 8 * KIB,
     SECRET_NAME_SIZE = 128, /* of a variable, a header or a placeholder */
     METHOD_SIZE = 32,
-    REPORTED_PATH_SIZE = 400,
+    REPORTED_PATH_SIZE = KIB,
     INSPECTION_MESSAGE_MAX = SECRET_VALUE_MAX + 2 * KIB,
 };
 
@@ -25,7 +25,7 @@ enum inspection_message_type {
     INSPECTION_NAMES, /* with a file of them, one a line: all that its authority may vouch for */
     INSPECTION_GUEST, /* with the guest's socket of connection `id` */
     /* To the courier. */
-    INSPECTION_TRUST,       /* with a file of certificates */
+    INSPECTION_TRUST, /* with a file of certificates; if it has none, any `text` is the error */
     INSPECTION_POLICY,      /* with a file; `secrets_usable` */
     INSPECTION_SECRET,      /* `id` is for `name`, `port` and `header`; `text` is its variable */
     INSPECTION_VALUE,       /* of secret `id`, until `expires`; empty if there is none now */
@@ -35,7 +35,7 @@ enum inspection_message_type {
     INSPECTION_LINK, /* with a socket to the other one: connection `id` is for `name` and `port` */
     /* From the inspector. */
     INSPECTION_CERTIFICATE, /* `text` is the next part of it */
-    /* From both. */
+    /* From both. The courier is sent it first, and so answers once it has taken all before it. */
     INSPECTION_READY,
     /* From the courier, about connection `id`. */
     INSPECTION_USED,    /* `secret`, for `method` and `path` */
@@ -78,5 +78,3 @@ enum arrival inspection_message_receive(int socket, struct inspection_message *o
 void inspection_tell(const struct inspection_message *message);
 /* False if nothing is waiting. */
 bool inspection_hear(struct inspection_message *out, int *fd);
-
-uint64_t unix_time_ms(void);

@@ -1,0 +1,190 @@
+#include "courier/request.h"
+
+#include <strings.h>
+
+#include "base/text.h"
+
+static bool is_named(struct field field, const char *name)
+{
+    return strcasecmp(field.name, name) == 0;
+}
+
+/* What goes out is our own spelling of the name that was dialled. */
+static bool check_authority(const struct conversation *conversation, const char *authority,
+                            struct outgoing_request *out)
+{
+    char host[NAME_SIZE + 1], name[NAME_SIZE];
+    size_t length = strcspn(authority, ":");
+    const char *digits = authority[length] ? authority + length + 1 : NULL;
+    uint64_t port = conversation->port;
+    bool is_usual = port == (conversation->is_secure ? 443 : 80);
+    bool is_same = text_format(host, sizeof host, "%.*s", (int)length, authority) &&
+                   name_canonical(host, name) && text_equal(name, conversation->name) &&
+                   (!digits || text_to_number(digits, strlen(digits), UINT16_MAX, &port)) &&
+                   port == conversation->port;
+    text_format(out->authority, sizeof out->authority, "%s:%u", conversation->name,
+                conversation->port);
+    if (*authority ? !digits : is_usual)
+        out->authority[strlen(conversation->name)] = '\0';
+    out->refusal = REQUEST_FOR_OTHER_HOST;
+    return is_same || !*authority ||
+           fail(&out->why, "denied a request to %s:%u: its Host is %.100s; connect to that instead",
+                conversation->name, conversation->port, authority);
+}
+
+static bool check_method(const struct conversation *conversation, const char *method,
+                         const char *target, struct outgoing_request *out)
+{
+    struct destination to = conversation_destination(conversation);
+    struct verdict verdict = policy_judge_request(conversation->courier->policy, &to, method, target);
+    if (verdict.decision == ALLOWED)
+        return true;
+    out->refusal = REQUEST_AGAINST_POLICY;
+    out->judged_method = method;
+    verdict_explain(verdict, &to, method, target, &out->why);
+    return false;
+}
+
+/* Many frameworks let a header stand in for the method, so the rules must allow that one too. */
+static bool check_policy(const struct conversation *conversation, const struct http_message *head,
+                         struct outgoing_request *out)
+{
+    struct fields rest = head->fields;
+    bool is_allowed = check_method(conversation, head->method, head->target, out);
+    for (struct field field; is_allowed && fields_next(&rest, &field);)
+        if (http_names_alike(field.name, "x-http-method-override") ||
+            http_names_alike(field.name, "x-http-method") ||
+            http_names_alike(field.name, "x-method-override"))
+            is_allowed = check_method(conversation, field.value, head->target, out);
+    return is_allowed;
+}
+
+static bool replace_once(struct buffer *text, const char *old, const char *new)
+{
+    AUTO_BUFFER struct buffer before = *text;
+    const uint8_t *start = buffer_bytes(&before);
+    const uint8_t *found = before.length ? memmem(start, before.length, old, strlen(old)) : NULL;
+    size_t prefix = found ? (size_t)(found - start) : before.length;
+    *text = (struct buffer){0};
+    buffer_append(text, start, prefix);
+    if (found) {
+        buffer_append(text, new, strlen(new));
+        buffer_append(text, found + strlen(old), before.length - prefix - strlen(old));
+    }
+    return found != NULL;
+}
+
+/* Returns the secrets whose placeholders it replaced. */
+static uint64_t replace_placeholders(const struct conversation *conversation, uint64_t candidates,
+                                     struct buffer *text)
+{
+    uint64_t used = 0;
+    for (; candidates; candidates &= candidates - 1) {
+        int index = __builtin_ctzll(candidates);
+        const struct held_secret *secret = &conversation->courier->vault.secrets[index];
+        if (replace_once(text, secret->placeholder, secret->value ? secret->value : ""))
+            used |= UINT64_C(1) << index;
+    }
+    return used;
+}
+
+static void add_with_secrets(const struct conversation *conversation, struct field field,
+                             struct exchange *exchange, struct buffer *fields)
+{
+    AUTO_BUFFER struct buffer value = {0}, basic = {0};
+    const struct vault *vault = &conversation->courier->vault;
+    uint64_t candidates = 0, used = 0;
+    for (size_t i = 0; i < vault->count; i++)
+        if (vault->secrets[i].port == conversation->port && is_named(field, vault->secrets[i].header))
+            candidates |= UINT64_C(1) << i;
+    candidates &= exchange->filter.mask.secrets & ~exchange->secrets_used;
+    if (candidates && strncasecmp(field.value, "Basic ", 6) == 0 &&
+        base64_decode(field.value + 6 + strspn(field.value + 6, " "), &basic))
+        used = replace_placeholders(conversation, candidates, &basic);
+    if (used) {
+        buffer_append(&value, field.value, 6);
+        base64_encode(buffer_bytes(&basic), basic.length, &value);
+    } else {
+        buffer_append(&value, field.value, strlen(field.value));
+        used = replace_placeholders(conversation, candidates, &value);
+    }
+    exchange->secrets_used |= used;
+    fields_add(fields, field.name, buffer_text(&value));
+}
+
+static void add_range(const struct http_message *head, struct field field, struct exchange *exchange,
+                      struct buffer *fields)
+{
+    struct range_text wider;
+    if (exchange->had_range)
+        return;
+    exchange->had_range = true;
+    if (!strcasestr(field.value, "bytes"))
+        fields_add(fields, field.name, field.value);
+    else if (text_equal(head->method, "GET") &&
+             byte_range_widen(&exchange->range, field.value, mask_reach(&exchange->filter.mask),
+                              &wider))
+        fields_add(fields, field.name, wider.text);
+}
+
+/* Asks for the reply in a form in which an echo can be seen. */
+static void rewrite_fields(const struct conversation *conversation, const struct http_message *head,
+                           struct exchange *exchange, struct buffer *fields)
+{
+    struct fields rest = head->fields;
+    for (struct field field; fields_next(&rest, &field);) {
+        if (http_names_alike(field.name, "accept-encoding") ||
+            http_names_alike(field.name, "sec-websocket-extensions") ||
+            http_names_alike(field.name, "request-range"))
+            continue;
+        if (is_named(field, "range"))
+            add_range(head, field, exchange, fields);
+        else if (http_names_alike(field.name, "grpc-accept-encoding"))
+            fields_add(fields, field.name, "identity");
+        else if (conversation->is_secure)
+            add_with_secrets(conversation, field, exchange, fields);
+        else
+            fields_add(fields, field.name, field.value);
+    }
+    fields_add(fields, "Accept-Encoding", "identity");
+}
+
+static bool check_secrets(const struct conversation *conversation, uint64_t used,
+                          struct outgoing_request *out)
+{
+    out->refusal = REQUEST_WITHOUT_SECRET;
+    for (; used; used &= used - 1) {
+        const struct courier *courier = conversation->courier;
+        const struct held_secret *secret = &courier->vault.secrets[__builtin_ctzll(used)];
+        if (!courier->secrets_usable || !conversation->began_with_secrets)
+            return fail(&out->why, "denied a request to %s: the secret %s is not for use in --setup",
+                        conversation->name, secret->variable);
+        if (!secret_is_available(secret))
+            return fail(&out->why,
+                        "denied a request to %s: the secret %s could not be renewed; its "
+                        "--secret-command is being tried again",
+                        conversation->name, secret->variable);
+    }
+    return true;
+}
+
+bool request_prepare(const struct conversation *conversation, const struct http_message *head,
+                     struct exchange *exchange, struct outgoing_request *out)
+{
+    out->head = *head;
+    out->head.authority = out->authority;
+    out->judged_method = head->method;
+    if (!check_authority(conversation, head->authority, out) ||
+        !check_policy(conversation, head, out))
+        return false;
+    if (exchange->filter.mask.secrets) {
+        rewrite_fields(conversation, head, exchange, &out->fields);
+        out->head.fields = fields_of(&out->fields);
+    }
+    if (!check_secrets(conversation, exchange->secrets_used, out))
+        return false;
+    enum http_fault fault = http_message_check(&out->head);
+    out->refusal = REQUEST_MALFORMED;
+    return !fault ||
+           fail(&out->why, "denied a request to %s: %s", conversation->name, http_fault_text(fault));
+}

@@ -1,0 +1,203 @@
+#include "init/trust.h"
+
+#include <fcntl.h>
+#include <sys/stat.h>
+#include <unistd.h>
+
+#include "base/files.h"
+#include "init/java_store.h"
+#include "wire/guest_message.h"
+
+#define OWN_DIRECTORY "/etc/bulkhead"
+#define OWN_CERTIFICATE OWN_DIRECTORY "/ca.pem"
+#define OWN_JAVA_STORE OWN_DIRECTORY "/truststore.jks"
+#define ANCHOR "bulkhead-sandbox"
+#define LINKS_DIRECTORY "/etc/ssl/certs"
+#define JAVA_OPTION "-Djavax.net.ssl.trustStore="
+#define BUNDLE_MAX (16 * MIB)
+
+/* Debian and Alpine, Red Hat, SUSE, LibreSSL. The first is made if there is none. */
+static const char *const bundles[] = {"/etc/ssl/certs/ca-certificates.crt",
+                                      "/etc/pki/tls/certs/ca-bundle.crt", "/etc/ssl/ca-bundle.pem",
+                                      "/etc/ssl/cert.pem"};
+/* So that it is still there when the distribution's tool has built a bundle anew. */
+static const char *const anchors[] = {"/usr/local/share/ca-certificates/" ANCHOR ".crt",
+                                      "/etc/pki/ca-trust/source/anchors/" ANCHOR ".crt"};
+/* Each names a whole bundle, for a program that would otherwise use one of its own. */
+static const char *const bundle_variables[] = {
+    "SSL_CERT_FILE",      "CURL_CA_BUNDLE",    "GIT_SSL_CAINFO",    "REQUESTS_CA_BUNDLE",
+    "PIP_CERT",           "AWS_CA_BUNDLE",     "CARGO_HTTP_CAINFO", "HTTPLIB2_CA_CERTS",
+    "GRPC_DEFAULT_SSL_ROOTS_FILE_PATH"};
+/* Each names authorities to add. */
+static const char *const extra_variables[] = {"NODE_EXTRA_CA_CERTS", "DENO_CERT"};
+
+static struct strings amended, directories_made;
+
+static const char *value_of(const struct strings *env, const char *name)
+{
+    for (size_t i = 0; i < env->count; i++)
+        if (text_starts_with(env->items[i], name) && env->items[i][strlen(name)] == '=')
+            return env->items[i] + strlen(name) + 1;
+    return NULL;
+}
+
+static void make_parents(const char *path)
+{
+    char directory[PATH_MAX];
+    for (const char *slash = path; (slash = strchr(slash + 1, '/'));) {
+        text_format(directory, sizeof directory, "%.*s", (int)(slash - path), path);
+        if (mkdir(directory, 0755) == 0)
+            strings_add(&directories_made, directory);
+    }
+}
+
+static bool put_file(const char *path, const void *bytes, size_t length, struct error *error)
+{
+    make_parents(path);
+    unlink(path);
+    return write_file(path, bytes, length, 0644, error);
+}
+
+/* In place, since several names may lead to one bundle. */
+static bool rewrite(const char *path, const struct buffer *contents)
+{
+    AUTO_CLOSE int fd = open(path, O_WRONLY | O_TRUNC | O_CLOEXEC);
+    return fd >= 0 && write_all(fd, buffer_bytes(contents), contents->length);
+}
+
+static bool read_regular(const char *path, struct buffer *out)
+{
+    struct stat status;
+    struct error ignored;
+    return stat(path, &status) == 0 && S_ISREG(status.st_mode) &&
+           read_file(path, BUNDLE_MAX, out, &ignored);
+}
+
+/* False if there is no such bundle. */
+static bool amend(const char *path, const char *pem)
+{
+    AUTO_BUFFER struct buffer contents = {0};
+    if (!read_regular(path, &contents))
+        return false;
+    if (strstr(buffer_text(&contents), pem))
+        return true;
+    if (contents.length && buffer_bytes(&contents)[contents.length - 1] != '\n')
+        buffer_append(&contents, "\n", 1);
+    buffer_append(&contents, pem, strlen(pem));
+    strings_add(&amended, path);
+    return rewrite(path, &contents);
+}
+
+static void take_out(const char *path, const char *pem)
+{
+    AUTO_BUFFER struct buffer contents = {0};
+    char *found = read_regular(path, &contents) ? strstr(buffer_text(&contents), pem) : NULL;
+    if (!found)
+        return;
+    contents.length -= strlen(pem);
+    memmove(found, found + strlen(pem), contents.length - (size_t)(found - (char *)buffer_bytes(&contents)));
+    if (contents.length)
+        rewrite(path, &contents);
+    else
+        unlink(path);
+}
+
+/* What update-ca-certificates has made of the anchor. */
+static void remove_links(void)
+{
+    AUTO_STRINGS struct strings names = {0};
+    AUTO_CLOSE int directory = open(LINKS_DIRECTORY, O_RDONLY | O_DIRECTORY | O_CLOEXEC);
+    if (directory < 0 || !list_directory(directory, ".", &names))
+        return;
+    for (size_t i = 0; i < names.count; i++) {
+        char target[PATH_MAX] = "";
+        if (readlinkat(directory, names.items[i], target, sizeof target - 1) > 0 && strstr(target, ANCHOR "."))
+            unlinkat(directory, names.items[i], 0);
+    }
+}
+
+void trust_withdraw(void)
+{
+    AUTO_BUFFER struct buffer pem = {0};
+    if (!read_regular(OWN_CERTIFICATE, &pem) || pem.length == 0)
+        return;
+    for (size_t i = 0; i < COUNT_OF(bundles); i++)
+        take_out(bundles[i], buffer_text(&pem));
+    for (size_t i = 0; i < amended.count; i++)
+        take_out(amended.items[i], buffer_text(&pem));
+    for (size_t i = 0; i < COUNT_OF(anchors); i++)
+        unlink(anchors[i]);
+    remove_links();
+    unlink(OWN_JAVA_STORE);
+    unlink(OWN_CERTIFICATE);
+    for (size_t i = directories_made.count; i > 0; i--)
+        rmdir(directories_made.items[i - 1]);
+    strings_free(&directories_made);
+    strings_free(&amended);
+}
+
+/* A file that the image or the user has named keeps its place, and gains the certificate. */
+static void point(struct strings *env, const char *variable, const char *path, const char *pem)
+{
+    const char *own = value_of(env, variable);
+    char assignment[PATH_MAX];
+    text_format(assignment, sizeof assignment, "%s=%s", variable, path);
+    if (!own || !*own)
+        env_set(env, assignment);
+    else if (!text_equal(own, path) && !path_within(own, "/workspace"))
+        amend(own, pem);
+}
+
+static bool install_for_java(const char *bundle, struct strings *env, struct error *error)
+{
+    AUTO_BUFFER struct buffer contents = {0}, made = {0};
+    AUTO_STRINGS struct strings texts = {0};
+    struct java_store store = {0};
+    const char *home = value_of(env, "JAVA_HOME"), *options = value_of(env, "JAVA_TOOL_OPTIONS");
+    strings_add_format(&texts, "%s/lib/security/cacerts", home ? home : "/nowhere");
+    strings_add_format(&texts, "%s/jre/lib/security/cacerts", home ? home : "/nowhere");
+    strings_add(&texts, "/etc/ssl/certs/java/cacerts");
+    for (size_t i = 0; i < texts.count && !read_regular(texts.items[i], &contents);)
+        i++;
+    java_store_add_store(&store, &contents);
+    buffer_free(&contents);
+    /* Every entry costs each JVM time, so the bundle is only for where Java has none of its own. */
+    if (read_regular(store.count ? OWN_CERTIFICATE : bundle, &contents))
+        java_store_add_pem(&store, buffer_text(&contents));
+    java_store_finish(&store, &made);
+    strings_add_format(&texts, "JAVA_TOOL_OPTIONS=" JAVA_OPTION OWN_JAVA_STORE "%s%s",
+                       options ? " " : "", options ? options : "");
+    if (!options || !strstr(options, JAVA_OPTION))
+        env_set(env, texts.items[texts.count - 1]);
+    return put_file(OWN_JAVA_STORE, buffer_bytes(&made), made.length, error);
+}
+
+static bool install(const char *pem, struct strings *env, struct error *error)
+{
+    const char *bundle = NULL;
+    if (!put_file(OWN_CERTIFICATE, pem, strlen(pem), error))
+        return false;
+    for (size_t i = 0; i < COUNT_OF(bundles); i++)
+        if (amend(bundles[i], pem) && !bundle)
+            bundle = bundles[i];
+    if (!bundle && !put_file(bundle = bundles[0], pem, strlen(pem), error))
+        return false;
+    for (size_t i = 0; i < COUNT_OF(anchors); i++)
+        if ((i == 0 || path_exists("/etc/pki")) && !put_file(anchors[i], pem, strlen(pem), error))
+            return false;
+    for (size_t i = 0; i < COUNT_OF(bundle_variables); i++)
+        point(env, bundle_variables[i], bundle, pem);
+    for (size_t i = 0; i < COUNT_OF(extra_variables); i++)
+        point(env, extra_variables[i], OWN_CERTIFICATE, pem);
+    return install_for_java(bundle, env, error);
+}
+
+bool trust_install(const char *ca_pem, struct strings *env, struct error *error)
+{
+    AUTO_BUFFER struct buffer earlier = {0};
+    ca_pem = ca_pem ? ca_pem : "";
+    if (read_regular(OWN_CERTIFICATE, &earlier) && !text_equal(buffer_text(&earlier), ca_pem))
+        trust_withdraw();
+    return !*ca_pem || install(ca_pem, env, error) ||
+           fail(error, "cannot make the sandbox trust its certificate authority: %s", error->text);
+}

@@ -1,0 +1,33 @@
+/* What the files of inspection share. */
+#pragma once
+
+#include "supervisor/inspection.h"
+#include "supervisor/inspection_peer.h"
+#include "supervisor/secret_command.h"
+
+/* A guest's connection, and the one to its server. */
+struct passage {
+    struct dial dial;
+    struct inspection_state *state;
+    uint16_t id;
+};
+
+struct inspection_state {
+    struct dialer *dialer;
+    const struct secrets *secrets;
+    const struct policy *policy;
+    bool secrets_usable;
+    struct strings names; /* that the authority can vouch for; sorted */
+    struct buffer ca_pem;
+    struct inspection_peer inspector, courier;
+    struct minter minters[SECRETS_MAX]; /* by secret */
+    uint64_t uses[SECRETS_MAX];         /* by secret and host, as in messages */
+    uint64_t uses_logged[SECRETS_MAX];
+    struct passage *passages[INSPECTED_CONNECTIONS_MAX];
+};
+
+/* Logs INSPECTION_USED, INSPECTION_REFUSED or INSPECTION_FAILED. False if it cannot be true. */
+MUST_CHECK bool inspection_log_report(struct inspection_state *state, const struct passage *passage,
+                                      const struct inspection_message *report);
+/* Gives the final count of each secret whose last uses were only counted. */
+void inspection_log_totals(struct inspection_state *state);

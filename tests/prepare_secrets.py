@@ -1,0 +1,27 @@
+"""Fetches what the tests of secrets need: servers, and a guest root with stock clients."""
+import subprocess
+import tempfile
+from pathlib import Path
+
+from prepare import BUILD, make_debian_root
+
+SERVERS = BUILD / "servers-root"
+CLIENTS_TAR = BUILD / "clients-root.tar"
+CLIENTS = "apt,ca-certificates,curl,git,python3-pip,npm,default-jre-headless"
+
+
+def fetch_servers() -> None:
+    """Unpacked and not installed, since installing them starts services."""
+    if SERVERS.exists():
+        return
+    with tempfile.TemporaryDirectory(dir=BUILD) as work:
+        subprocess.run(["apt-get", "download", "nginx", "fcgiwrap", "libfcgi0ldbl",
+                        "tinyproxy-bin"], cwd=work, check=True, capture_output=True)
+        for package in Path(work).glob("*.deb"):
+            subprocess.run(["dpkg-deb", "-x", package, f"{work}/root"], check=True)
+        Path(work, "root").rename(SERVERS)
+
+
+if __name__ == "__main__":
+    fetch_servers()
+    make_debian_root(CLIENTS_TAR, CLIENTS)
