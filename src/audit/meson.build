@@ -12,8 +12,8 @@ audit_sources = files(
   'advisories/catalogue.c', 'advisories/csaf.c', 'advisories/cve5.c',
   'advisories/debian_tracker.c', 'advisories/fix_table.c', 'advisories/import.c',
   'advisories/osv.c', 'advisories/own.c', 'advisories/store.c',
-  'exposure/exposure.c', 'exposure/hardening.c', 'exposure/netlink.c', 'exposure/path.c',
-  'exposure/processes.c', 'exposure/spaces.c', 'exposure/vm.c',
+  'exposure/backends.c', 'exposure/exposure.c', 'exposure/hardening.c', 'exposure/netlink.c',
+  'exposure/path.c', 'exposure/processes.c', 'exposure/spaces.c', 'exposure/vm.c',
   'fleet/actions.c', 'fleet/fleet.c', 'fleet/inventory.c', 'fleet/inventory_csv.c',
   'fleet/page.c', 'fleet/provider.c',
   'kernel/build.c', 'kernel/finding.c', 'kernel/host.c', 'kernel/installed.c',
@@ -24,5 +24,6 @@ audit = declare_dependency(include_directories: headers, dependencies: audit_nee
   link_with: static_library('audit', audit_sources, embedded, include_directories: headers,
     dependencies: audit_needs))
 
-feeds_sources = files('feeds/archive.c', 'feeds/download.c', 'feeds/main.c', 'feeds/update.c')
+feeds_sources = files('feeds/archive.c', 'feeds/download.c', 'feeds/main.c', 'feeds/update.c',
+  '../base/http.c')
 feeds_needs = [audit, dependency('libarchive'), dependency('libcurl', version: '>=7.85')]

@@ -1,15 +1,23 @@
 #include "supervisor/accelerator.h"
 
-#include <cpuid.h>
 #include <errno.h>
 #include <fcntl.h>
 #include <linux/kvm.h>
 #include <sys/ioctl.h>
 #include <time.h>
 #include <unistd.h>
-#include <x86intrin.h>
 
 #include "base/io.h"
+
+#ifdef __x86_64__
+#include <cpuid.h>
+#include <x86intrin.h>
+#else
+/* Guests are x86-64, so elsewhere only the gate and the audit are of use. */
+#define __get_cpuid(leaf, a, b, c, d) (*(a) = *(b) = *(c) = *(d) = 0)
+#define __get_cpuid_count(leaf, subleaf, a, b, c, d) __get_cpuid(leaf, a, b, c, d)
+#define __rdtsc() UINT64_C(0)
+#endif
 
 static bool has_virtualisation(void)
 {
@@ -82,4 +90,14 @@ uint64_t tsc_khz(void)
     usleep(2000);
     struct moment second = read_both_clocks();
     return (second.ticks - first.ticks) * 1000000 / (second.nanoseconds - first.nanoseconds);
+}
+
+struct digest processor_identity(void)
+{
+    static const unsigned leaves[] = {0, 1, 7, 0x80000001, 0x80000002, 0x80000003, 0x80000004};
+    unsigned words[COUNT_OF(leaves)][4] = {0};
+    for (size_t i = 0; i < COUNT_OF(leaves); i++)
+        __get_cpuid_count(leaves[i], 0, &words[i][0], &words[i][1], &words[i][2], &words[i][3]);
+    words[1][1] = 0; /* names the core that we happen to run on */
+    return digest_of(words, sizeof words);
 }
