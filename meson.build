@@ -36,6 +36,10 @@ executable('bulkhead-fleet', fleet_sources, dependencies: fleet_needs,
 install_subdir('deploy/nomad', install_dir: get_option('datadir') / 'bulkhead')
 executable('bulkhead-gate', 'src/gate/main.c', dependencies: [gate, jail],
   install: true, install_dir: helpers)
+executable('bulkhead-inspector', inspector_sources, dependencies: [http, jail],
+  install: true, install_dir: helpers)
+executable('bulkhead-courier', 'src/courier/main.c', dependencies: [courier, jail],
+  install: true, install_dir: helpers)
 executable('bulkhead-unpacker', 'src/unpacker/main.c', dependencies: [unpacker, jail],
   install: true, install_dir: helpers)
 # It runs in images that have no libc. Sanitizers cannot be linked statically.

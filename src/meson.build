@@ -19,6 +19,7 @@ frame = declare_dependency(include_directories: headers, dependencies: frame_nee
 
 wire_sources = files(
   'wire/channel.c', 'wire/counters.c', 'wire/gate_message.c', 'wire/guest_message.c',
+  'wire/http_message.c', 'wire/inspection_message.c',
   'wire/names.c', 'wire/selection.c', 'wire/tree_pack.c', 'wire/tree_unpack.c')
 wire_needs = [base]
 wire = declare_dependency(include_directories: headers, dependencies: wire_needs,
@@ -27,7 +28,8 @@ wire = declare_dependency(include_directories: headers, dependencies: wire_needs
 
 jail_sources = files(
   'jail/jail.c', 'jail/landlock.c', 'jail/launch.c', 'jail/namespaces.c',
-  'jail/profiles_foreign.c', 'jail/profiles_own.c', 'jail/seccomp.c')
+  'jail/profiles_foreign.c', 'jail/profiles_inspection.c', 'jail/profiles_own.c',
+  'jail/seccomp.c')
 jail_needs = [base, dependency('libseccomp')]
 jail = declare_dependency(include_directories: headers, dependencies: jail_needs,
   link_with: static_library('jail', jail_sources, include_directories: headers,
@@ -50,6 +52,9 @@ unpacker = declare_dependency(include_directories: headers, dependencies: unpack
   link_with: static_library('unpacker', unpacker_sources, include_directories: headers,
     dependencies: unpacker_needs))
 
+subdir('http')
+subdir('inspector')
+subdir('courier')
 subdir('gate')
 
 subdir('image')
@@ -69,6 +74,8 @@ supervisor_sources = files(
   'supervisor/counter_files.c', 'supervisor/counter_report.c', 'supervisor/denials.c',
   'supervisor/dial.c', 'supervisor/entrances.c', 'supervisor/flows.c', 'supervisor/grants.c',
   'supervisor/guest.c', 'supervisor/helper.c', 'supervisor/hosts.c', 'supervisor/loopback.c',
+  'supervisor/inspection.c', 'supervisor/inspection_log.c', 'supervisor/inspection_peer.c',
+  'supervisor/secret_command.c', 'supervisor/secret_output.c', 'supervisor/secrets.c',
   'supervisor/monitor.c', 'supervisor/network.c', 'supervisor/orders.c', 'supervisor/outcome.c',
   'supervisor/output_log.c', 'supervisor/proxy.c', 'supervisor/quarantine.c',
   'supervisor/registry.c', 'supervisor/relay.c', 'supervisor/routes.c', 'supervisor/samples.c',
@@ -100,6 +107,7 @@ cli_sources = files(
   'cli/options.c', 'cli/policy.c', 'cli/ps.c', 'cli/report.c', 'cli/run.c', 'cli/stop.c')
 init_sources = files(
   'init/account.c', 'init/main.c', 'init/memory.c', 'init/network.c', 'init/root_tar.c',
+  'init/java_store.c', 'init/trust.c',
   'init/system.c', 'init/tasks.c', 'init/tunnels.c', 'init/worker.c',
   'base/base.c', 'base/buffer.c', 'base/error.c', 'base/files.c', 'base/home.c', 'base/io.c',
   'base/loop.c', 'base/process.c', 'base/text.c', 'base/units.c', 'wire/channel.c',

@@ -4,8 +4,9 @@ import sys
 from pathlib import Path
 
 # Lowest first. Folders on one line may not include each other.
-LAYERS = ["base", "frame", "wire", "events policy jail", "unpacker init", "gate", "image",
-          "workspace", "supervisor", "audit mcp", "recovery", "cli"]
+LAYERS = ["base", "frame", "wire", "events policy jail", "http",
+          "unpacker init inspector courier", "gate", "image", "workspace", "supervisor",
+          "audit mcp", "recovery", "cli"]
 HEIGHT = {folder: height for height, line in enumerate(LAYERS) for folder in line.split()}
 
 

@@ -6,6 +6,7 @@ test_support = declare_dependency(include_directories: 'unit', dependencies: [su
 foreach name : ['channel', 'checksum', 'frame', 'policy', 'tcp_timers', 'terminal_filter', 'text', 'tree']
   executable('unit-' + name, 'unit' / name + '_test.c', dependencies: [cmocka, test_support])
 endforeach
+executable('inspection-rig', 'helpers/inspection_rig.c', dependencies: supervisor)
 executable('import-root', 'helpers/import_root.c', dependencies: image)
 
 # These stand in for the system around Bulkhead, so sanitizers would only be in their way.

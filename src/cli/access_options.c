@@ -17,6 +17,21 @@ bool add_policy_file(void *field, const char *value, struct error *error)
     return policy_add_file(field, value, error);
 }
 
+bool add_secret(void *field, const char *value, struct error *error)
+{
+    return secrets_add(field, value, error);
+}
+
+bool set_secret_header(void *field, const char *value, struct error *error)
+{
+    return secrets_set_header(field, value, error);
+}
+
+bool set_secret_command(void *field, const char *value, struct error *error)
+{
+    return secrets_set_command(field, value, error);
+}
+
 /* The value lies in our own argv, where the credentials are to be overwritten. */
 bool set_proxy(void *field, const char *value, struct error *error)
 {

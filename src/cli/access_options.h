@@ -4,9 +4,10 @@
 #include "cli/options.h"
 #include "supervisor/access.h"
 
-option_setter add_allow, add_deny, add_policy_file; /* struct policy */
-option_setter set_proxy;                            /* struct proxy */
-option_setter set_log_quota;                        /* uint64_t */
+option_setter add_allow, add_deny, add_policy_file;              /* struct policy */
+option_setter add_secret, set_secret_header, set_secret_command; /* struct secrets */
+option_setter set_proxy;                                         /* struct proxy */
+option_setter set_log_quota;                                     /* uint64_t */
 
 /* clang-format off */
 #define RULE_OPTIONS(policy_offset) \
@@ -16,6 +17,12 @@ option_setter set_log_quota;                        /* uint64_t */
 
 #define ACCESS_OPTIONS(offset) \
     RULE_OPTIONS((offset) + offsetof(struct access, policy)), \
+    {"secret", 0, "VAR@HOST[:PORT]", add_secret, (offset) + offsetof(struct access, secrets), \
+     "your VAR goes to HOST; the guest gets a placeholder"}, \
+    {"secret-header", 0, "VAR=NAME", set_secret_header, (offset) + offsetof(struct access, secrets), \
+     "where it is replaced (default: Authorization)"}, \
+    {"secret-command", 0, "VAR='CMD'", set_secret_command, \
+     (offset) + offsetof(struct access, secrets), "mint it on the host, and renew it in time"}, \
     {"upstream-proxy", 0, "URL", set_proxy, (offset) + offsetof(struct access, proxy), \
      "connect through http://[USER:PASSWORD@]HOST:PORT"}, \
     {"upstream-ca", 0, "FILE", set_text, (offset) + offsetof(struct access, upstream_ca), \

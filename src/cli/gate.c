@@ -48,6 +48,8 @@ static const struct option_spec options[] = {
      "sockets (default), or tap:NAME to validate only"},
     ACCESS_OPTIONS(AT(access)),
     {"name", 0, "NAME", set_name, AT(name), "for `ps`, `allow`, `events` and `quarantine`"},
+    {"ca-file", 0, "FILE", set_text, AT(ca_path), "write the CA that the guest must trust there"},
+    {"env-file", 0, "FILE", set_text, AT(env_path), "and the secrets' placeholders, as VAR=VALUE"},
     {"mtu", 0, "N", set_mtu, AT(config.mtu), "of the guest's link (default: 1500)"},
     {"max-flows", 0, "N", set_count, AT(config.max_flows), "open at once (default: 16384)"},
     {"max-packets", 0, "N", set_count, AT(config.packets_per_second), "a second, each way"},
@@ -72,7 +74,14 @@ static bool check_plan(struct service_plan *plan, struct error *error)
             "do nothing; use the host's firewall, or --uplink sockets");
     if (plan->config.max_flows > FLOWS_MAX)
         return fail(error, "--max-flows must be between 1 and %d", FLOWS_MAX);
-    return access_complete(&plan->access, error);
+    if (!access_complete(&plan->access, error))
+        return false;
+    if (plan->access.secrets.count && !plan->env_path)
+        return fail(error, "the guest needs the secrets' placeholders; add --env-file FILE");
+    return plan->ca_path || plan->tap_name ||
+           !(plan->access.secrets.count || policy_has_inspected_rules(&plan->access.policy)) ||
+           fail(error, "secrets and rules for paths need the guest to trust the gate's own CA; "
+                       "add --ca-file FILE");
 }
 
 static int serve(const struct command *command, char **operands)

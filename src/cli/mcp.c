@@ -68,13 +68,24 @@ static void describe_network(const struct policy *policy, struct buffer *out)
     buffer_append(out, "\nAll else is refused.", strlen("\nAll else is refused."));
 }
 
+static void describe_secrets(const struct secrets *secrets, struct buffer *out)
+{
+    for (size_t i = 0; i < secrets->host_count; i++) {
+        const struct secret_host *host = &secrets->hosts[i];
+        struct error line;
+        error_set(&line, "\n$%s stands for a credential. It works only in the %s header, to %s:%u.",
+                  host->secret->variable, host->secret->header, host->name, host->port);
+        buffer_append(out, line.text, strlen(line.text));
+    }
+}
+
 static int mcp(const struct command *command, char **arguments)
 {
     struct settings settings = {.workspace = ".", .max_sandboxes = DEFAULT_MAX_SANDBOXES};
     struct workspace workspace = {0};
     AUTO_BUFFER struct buffer instructions = {0};
     char program[PATH_MAX];
-    struct tool_setup setup = {.program = program};
+    struct tool_setup setup = {.program = program, .secrets = &settings.access.secrets};
     struct error error;
     uint32_t unique;
     random_fill(&unique, sizeof unique);
@@ -82,10 +93,12 @@ static int mcp(const struct command *command, char **arguments)
     copy_run_options(arguments, &setup.run_options);
     bool served = options_parse(command, arguments, &settings, &error) &&
                   operands_expect(command, arguments, 0, &error) &&
+                  secrets_take(&settings.access.secrets, &settings.access.policy, &error) &&
                   own_program("bulkhead", program, &error) &&
                   (settings.no_workspace || workspace_open(&workspace, settings.workspace, &error));
     setup.max_sandboxes = settings.max_sandboxes;
     describe_network(&settings.access.policy, &instructions);
+    describe_secrets(&settings.access.secrets, &instructions);
     served = served && accelerator_choose(&settings.accelerator, &error) &&
              mcp_serve(&setup, buffer_text(&instructions), &error);
     workspace_free(&workspace);

@@ -56,7 +56,8 @@ enum narrowing byte_range_narrow(struct byte_range *range, const char *given, ui
         !take_number(&given, &end) || !skip(&given, "/"))
         return NOT_AS_ASKED;
     const char *total_text = given;
-    if (!(skip(&given, "*") || take_number(&given, &total)) || *given || end < start || end >= total)
+    if (!(skip(&given, "*") || take_number(&given, &total)) || *given || end < start ||
+        end >= total)
         return NOT_AS_ASKED;
     uint64_t first = range->from_end ? less(total, range->last) : range->first;
     if (first >= total) {

@@ -9,10 +9,10 @@ enum {
 };
 
 /* The body may end the exchange that it is given. */
-#define FOR_EACH_EXCHANGE(conversation, exchange)                                            \
-    for (struct list *node = (conversation)->exchanges.next, *next = node->next;             \
-         node != &(conversation)->exchanges &&                                               \
-         ((exchange) = CONTAINER_OF(node, struct exchange, node));                           \
+#define FOR_EACH_EXCHANGE(conversation, exchange)                                \
+    for (struct list *node = (conversation)->exchanges.next, *next = node->next; \
+         node != &(conversation)->exchanges &&                                   \
+         ((exchange) = CONTAINER_OF(node, struct exchange, node));               \
          node = next, next = node->next)
 
 struct destination conversation_destination(const struct conversation *conversation)
@@ -89,7 +89,8 @@ static void report_failure(const struct conversation *conversation, const char *
 static void cut(struct conversation *conversation, struct exchange *exchange, uint16_t status,
                 const char *why)
 {
-    struct http_message reset = {.type = HTTP_RESET, .stream = exchange->stream, .number = RESET_CANCEL};
+    struct http_message reset = {
+        .type = HTTP_RESET, .stream = exchange->stream, .number = RESET_CANCEL};
     conversation->upstream->send(conversation->upstream, &reset);
     reset.number = RESET_INTERNAL_ERROR;
     if (exchange->reply_begun)
@@ -119,14 +120,16 @@ static bool take_request(struct conversation *conversation, const struct http_me
     if (!is_allowed) {
         report_refusal(conversation, request.refusal, request.judged_method, exchange->path,
                        request.why.text);
-        reply_with_text(conversation, head->stream, request.refusal == REQUEST_MALFORMED ? 400 : 403,
-                        head->has_body, head->method, request.why.text);
+        reply_with_text(conversation, head->stream,
+                        request.refusal == REQUEST_MALFORMED ? 400 : 403, head->has_body,
+                        head->method, request.why.text);
     } else if (conversation->upstream) {
         is_valid = send_request(conversation, exchange, &request.head);
     } else {
-        reply_with_text(conversation, head->stream, conversation->failure_status, true, head->method,
-                        conversation->failure.text);
-        reply_tell(conversation, (struct http_message){.type = HTTP_CLOSE});
+        reply_with_text(conversation, head->stream, conversation->failure_status, true,
+                        head->method, conversation->failure.text);
+        reply_tell(conversation,
+                   (struct http_message){.type = HTTP_CLOSE, .number = CLOSE_WHEN_IDLE});
     }
     if (!is_allowed || !conversation->upstream)
         end_exchange(conversation, exchange);

@@ -2,8 +2,8 @@
 
 #include <string.h>
 
-#define FOR_EACH_SECRET(mask, secret)                                                         \
-    for (uint64_t left = (mask)->secrets;                                                     \
+#define FOR_EACH_SECRET(mask, secret)     \
+    for (uint64_t left = (mask)->secrets; \
          left && ((secret) = &(mask)->vault->secrets[__builtin_ctzll(left)]); left &= left - 1)
 
 size_t mask_reach(const struct mask *mask)

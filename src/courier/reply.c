@@ -78,7 +78,8 @@ static bool narrow(struct exchange *exchange, struct http_message *head, struct 
 {
     const char *given = fields_find(head->fields, "content-range");
     const char *type = fields_find(head->fields, "content-type");
-    bool is_of_bytes = (given && strcasestr(given, "bytes")) || (type && strcasestr(type, "byteranges"));
+    bool is_of_bytes =
+        (given && strcasestr(given, "bytes")) || (type && strcasestr(type, "byteranges"));
     uint64_t length = 0;
     exchange->range.is_widened &= head->status == 206;
     if (head->status != 206 || !exchange->had_range || !(exchange->range.is_widened || is_of_bytes))
@@ -123,7 +124,8 @@ static bool pass_fields(struct conversation *conversation, struct exchange *exch
     struct range_text range = {""};
     bool is_final = message.type == HTTP_HEAD && (message.status >= 200 || message.websocket);
     if (is_final && exchange->secrets_used && message.has_body && is_compressed(message.fields))
-        return fail(why, "it is compressed although it was asked not to be, and could hide a secret");
+        return fail(why,
+                    "it is compressed although it was asked not to be, and could hide a secret");
     if (is_final && !narrow(exchange, &message, &range, why))
         return false;
     copy_fields(message.fields, &range, &fields);

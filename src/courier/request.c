@@ -36,7 +36,8 @@ static bool check_method(const struct conversation *conversation, const char *me
                          const char *target, struct outgoing_request *out)
 {
     struct destination to = conversation_destination(conversation);
-    struct verdict verdict = policy_judge_request(conversation->courier->policy, &to, method, target);
+    struct verdict verdict =
+        policy_judge_request(conversation->courier->policy, &to, method, target);
     if (verdict.decision == ALLOWED)
         return true;
     out->refusal = REQUEST_AGAINST_POLICY;
@@ -95,7 +96,8 @@ static void add_with_secrets(const struct conversation *conversation, struct fie
     const struct vault *vault = &conversation->courier->vault;
     uint64_t candidates = 0, used = 0;
     for (size_t i = 0; i < vault->count; i++)
-        if (vault->secrets[i].port == conversation->port && is_named(field, vault->secrets[i].header))
+        if (vault->secrets[i].port == conversation->port &&
+            is_named(field, vault->secrets[i].header))
             candidates |= UINT64_C(1) << i;
     candidates &= exchange->filter.mask.secrets & ~exchange->secrets_used;
     if (candidates && strncasecmp(field.value, "Basic ", 6) == 0 &&
@@ -112,8 +114,8 @@ static void add_with_secrets(const struct conversation *conversation, struct fie
     fields_add(fields, field.name, buffer_text(&value));
 }
 
-static void add_range(const struct http_message *head, struct field field, struct exchange *exchange,
-                      struct buffer *fields)
+static void add_range(const struct http_message *head, struct field field,
+                      struct exchange *exchange, struct buffer *fields)
 {
     struct range_text wider;
     if (exchange->had_range)
@@ -157,7 +159,8 @@ static bool check_secrets(const struct conversation *conversation, uint64_t used
         const struct courier *courier = conversation->courier;
         const struct held_secret *secret = &courier->vault.secrets[__builtin_ctzll(used)];
         if (!courier->secrets_usable || !conversation->began_with_secrets)
-            return fail(&out->why, "denied a request to %s: the secret %s is not for use in --setup",
+            return fail(&out->why,
+                        "denied a request to %s: the secret %s is not for use in --setup",
                         conversation->name, secret->variable);
         if (!secret_is_available(secret))
             return fail(&out->why,
@@ -185,6 +188,6 @@ bool request_prepare(const struct conversation *conversation, const struct http_
         return false;
     enum http_fault fault = http_message_check(&out->head);
     out->refusal = REQUEST_MALFORMED;
-    return !fault ||
-           fail(&out->why, "denied a request to %s: %s", conversation->name, http_fault_text(fault));
+    return !fault || fail(&out->why, "denied a request to %s: %s", conversation->name,
+                          http_fault_text(fault));
 }

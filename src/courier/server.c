@@ -27,13 +27,15 @@ static void begin_handshake(struct server *server)
 {
     static const char protocols[] = "\x02h2\x08http/1.1";
     const size_t newer = 3, all = sizeof protocols - 1;
-    size_t start = server->offered & HTTP_2 ? 0 : newer, end = server->offered & HTTP_1 ? all : newer;
+    size_t start = server->offered & HTTP_2 ? 0 : newer,
+           end = server->offered & HTTP_1 ? all : newer;
     transport_secure(&server->bridge.outer, server->servers->tls);
     SSL *tls = server->bridge.outer.tls;
     SSL_set_hostflags(tls, X509_CHECK_FLAG_NO_PARTIAL_WILDCARDS);
-    INVARIANT(SSL_set_tlsext_host_name(tls, server->conversation.name) &&
-              SSL_set1_host(tls, server->conversation.name) &&
-              SSL_set_alpn_protos(tls, (const uint8_t *)protocols + start, (unsigned)(end - start)) == 0);
+    INVARIANT(
+        SSL_set_tlsext_host_name(tls, server->conversation.name) &&
+        SSL_set1_host(tls, server->conversation.name) &&
+        SSL_set_alpn_protos(tls, (const uint8_t *)protocols + start, (unsigned)(end - start)) == 0);
     timer_start(server->bridge.loop, &server->handshake, HANDSHAKE_PATIENCE_MS);
 }
 
@@ -45,8 +47,9 @@ static void explain_handshake(SSL *tls, struct error *why)
                        verdict == X509_V_ERR_DEPTH_ZERO_SELF_SIGNED_CERT ||
                        verdict == X509_V_ERR_SELF_SIGNED_CERT_IN_CHAIN;
     if (verdict != X509_V_OK)
-        error_set(why, "its certificate cannot be verified: %s%s", X509_verify_cert_error_string(verdict),
-                  is_stranger ? "; if its authority is a private one, give --upstream-ca FILE" : "");
+        error_set(
+            why, "its certificate cannot be verified: %s%s", X509_verify_cert_error_string(verdict),
+            is_stranger ? "; if its authority is a private one, give --upstream-ca FILE" : "");
     else
         error_set(why, "the TLS handshake failed: %s", reason ? reason : "it hung up");
 }
@@ -138,11 +141,12 @@ static void give_up_handshake(struct timer *timer)
 static void ended(struct bridge *bridge, bool aborted)
 {
     struct server *server = server_of(bridge);
-    server->servers->courier.report(&(struct inspection_message){.type = INSPECTION_CLOSED,
-                                                                 .id = server->conversation.id,
-                                                                 .aborted = aborted,
-                                                                 .sent = bridge->outer.sent,
-                                                                 .received = bridge->outer.received});
+    server->servers->courier.report(
+        &(struct inspection_message){.type = INSPECTION_CLOSED,
+                                     .id = server->conversation.id,
+                                     .aborted = aborted,
+                                     .sent = bridge->outer.sent,
+                                     .received = bridge->outer.received});
     server->servers->by_id[server->conversation.id] = NULL;
     timer_stop(&server->handshake);
     timer_stop(&server->pause);
@@ -161,7 +165,8 @@ void servers_take(struct servers *servers, const struct inspection_message *mess
         server->handshake.fire = give_up_handshake;
         server->pause.fire = look_for_pauses;
         bridge_open(&server->bridge, &role, &servers->loop, take_fd(fd));
-        conversation_open(&server->conversation, &servers->courier, message, &server->bridge.link.out);
+        conversation_open(&server->conversation, &servers->courier, message,
+                          &server->bridge.link.out);
     } else if (server && message->type == INSPECTION_UPSTREAM) {
         bridge_attach(&server->bridge, take_fd(fd));
     } else if (server) {
@@ -186,7 +191,8 @@ size_t servers_trust(struct servers *servers, const struct buffer *pem)
     size_t count = 0;
     BIO *in = pem->length ? BIO_new_mem_buf(buffer_bytes(pem), (int)pem->length) : NULL;
     /* The password keeps OpenSSL from asking a terminal for one. */
-    for (X509 *each; in && (each = PEM_read_bio_X509_AUX(in, NULL, NULL, (char[]){""})); X509_free(each))
+    for (X509 *each; in && (each = PEM_read_bio_X509_AUX(in, NULL, NULL, (char[]){""}));
+         X509_free(each))
         count += X509_STORE_add_cert(SSL_CTX_get_cert_store(servers->tls), each) == 1;
     BIO_free(in);
     ERR_clear_error();

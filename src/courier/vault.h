@@ -5,7 +5,8 @@
 
 enum {
     VALUES_REMEMBERED = 8, /* an earlier value may still be good, so it is still masked */
-    /* The value itself, and its base64 at each of the three offsets that a Basic string can have. */
+    /* The value itself, and its base64 at each of the three offsets that a Basic string can have.
+     */
     NEEDLES_PER_VALUE = 4,
 };
 

@@ -106,7 +106,8 @@ static void pump(struct bridge *bridge)
         moved |= transport_write(&bridge->link);
         moved |= shut_link(bridge);
         if (is_cut_off(bridge) || (bridge->link.shut && bridge->link.ended)) {
-            end(bridge, !bridge->endpoint || !bridge->endpoint->finished || bridge->endpoint->aborted);
+            end(bridge,
+                !bridge->endpoint || !bridge->endpoint->finished || bridge->endpoint->aborted);
             return;
         }
         if (!moved) {

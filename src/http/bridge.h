@@ -24,12 +24,13 @@ struct bridge {
     struct transport outer, link;
     struct endpoint *endpoint;
     struct timer resume, linger;
-    size_t queued; /* the endpoint's, as last counted */
+    size_t queued;  /* the endpoint's, as last counted */
     bool is_broken; /* ends it at the next step */
 };
 
 /* These own their descriptors. */
-void bridge_open(struct bridge *bridge, const struct bridge_role *role, struct loop *loop, int link);
+void bridge_open(struct bridge *bridge, const struct bridge_role *role, struct loop *loop,
+                 int link);
 void bridge_attach(struct bridge *bridge, int outer);
 void bridge_speak(struct bridge *bridge, enum http_version version);
 void bridge_tell(struct bridge *bridge, struct http_message message);

@@ -40,7 +40,8 @@ struct endpoint {
 struct endpoint *http1_new(const struct endpoint_setup *setup);
 struct endpoint *http2_new(const struct endpoint_setup *setup);
 
-static inline struct endpoint *endpoint_new(uint8_t version, const struct endpoint_setup *setup)
+static inline struct endpoint *endpoint_new(enum http_version version,
+                                            const struct endpoint_setup *setup)
 {
     return version == HTTP_2 ? http2_new(setup) : http1_new(setup);
 }

@@ -152,8 +152,8 @@ static enum http_fault take_step(struct http1 *self, size_t *size)
         now->reply_begun = true;
         fault = http1_find_section(in, &self->scanned, size);
         if (*size)
-            fault = (now->reading == READING_HEAD ? take_head : take_trailers)(
-                self, (char *)buffer_bytes(in));
+            fault = (now->reading == READING_HEAD ? take_head
+                                                  : take_trailers)(self, (char *)buffer_bytes(in));
     } else if (now->reading == READING_CHUNK_LINE) {
         fault = http1_parse_chunk_line(in, size, &now->unread);
         if (*size)

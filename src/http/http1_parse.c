@@ -151,7 +151,8 @@ static enum http_fault take_field(struct field field, struct steering *steering,
 static enum http_fault settle_authority(const char *host, struct http1_head *out)
 {
     const char *in_target = out->message.authority;
-    if ((!out->is_old && !(host && *host)) || (host && in_target && strcasecmp(host, in_target) != 0))
+    if ((!out->is_old && !(host && *host)) ||
+        (host && in_target && strcasecmp(host, in_target) != 0))
         return FAULT_HOST;
     out->message.authority = host ? host : in_target ? in_target : "";
     return FAULT_NONE;
@@ -164,7 +165,8 @@ enum http_fault http1_parse_head(char *section, bool is_request, struct buffer *
     struct http_message *head = &out->message;
     *out = (struct http1_head){.message.type = HTTP_HEAD};
     char *line = cut_line(&section);
-    enum http_fault fault = is_request ? parse_request_line(line, out) : parse_status_line(line, out);
+    enum http_fault fault =
+        is_request ? parse_request_line(line, out) : parse_status_line(line, out);
     for (struct field field; !fault && *(line = cut_line(&section));)
         fault = split_field(line, &field) ? take_field(field, &steering, fields, out) : FAULT_FIELD;
     if (!fault && is_request)

@@ -69,18 +69,20 @@ static void read_in(struct http2 *self)
         buffer_consume(in, (size_t)size);
 }
 
-/* What is complete is still delivered. A request that was never answered never left, if the server
- * had said that it was closing, and so may be tried again. */
+/* What is complete is still delivered. The courier answers every request that it has sent on, so
+ * one without an answer never left, and may be tried again. */
 static void wind_down(struct http2 *self)
 {
-    uint32_t unanswered = self->is_closing ? RESET_REFUSED : RESET_INTERNAL_ERROR;
+    self->closes_when_idle = true;
     for (struct list *node = self->streams.next; node != &self->streams; node = node->next) {
-        struct stream *stream = CONTAINER_OF(node, struct stream, node);
-        if (!stream->is_dropped && !stream->end_queued)
-            http2_reset_stream(self, stream, stream->head_sent ? RESET_INTERNAL_ERROR : unanswered);
+        const struct stream *stream = CONTAINER_OF(node, struct stream, node);
+        const struct http_message reset = {.type = HTTP_RESET,
+                                           .stream = stream->number,
+                                           .number = stream->end_queued  ? RESET_NO_ERROR
+                                                     : stream->head_sent ? RESET_INTERNAL_ERROR
+                                                                         : RESET_REFUSED};
+        http2_send(&self->endpoint, &reset);
     }
-    if (!self->is_closing)
-        (void)http2_send(&self->endpoint, &(struct http_message){.type = HTTP_CLOSE});
 }
 
 static void tell_of_unfinished(struct http2 *self)
@@ -109,6 +111,11 @@ static void advance(struct endpoint *endpoint, bool may_read)
         nghttp2_session_terminate_session(self->session, NGHTTP2_NO_ERROR);
     if (!endpoint->finished)
         write_out(self);
+    /* Some clients take no frame after GOAWAY, so one of our own making comes last. */
+    if (self->closes_when_idle && self->stream_count == 0 && !endpoint->finished) {
+        http2_send(endpoint, &(struct http_message){.type = HTTP_CLOSE});
+        write_out(self);
+    }
     if ((may_read && endpoint->input_ended && endpoint->setup.in->length == 0) ||
         (!nghttp2_session_want_read(self->session) && !nghttp2_session_want_write(self->session)))
         endpoint_finish(endpoint, false);

@@ -52,9 +52,10 @@ static ssize_t give_data(nghttp2_session *session, int32_t id, uint8_t *out, siz
     }
     stream->passed_on += size;
     if (stream->passed_on >= CREDIT_STEP) {
-        endpoint_emit(&self->endpoint, (struct http_message){.type = HTTP_CREDIT,
-                                                             .stream = stream->number,
-                                                             .number = (uint32_t)stream->passed_on});
+        endpoint_emit(&self->endpoint,
+                      (struct http_message){.type = HTTP_CREDIT,
+                                            .stream = stream->number,
+                                            .number = (uint32_t)stream->passed_on});
         stream->passed_on = 0;
     }
     return (ssize_t)size;
@@ -102,7 +103,8 @@ static bool send_head(struct http2 *self, struct stream *stream, const struct ht
     stream->unwritten = head->length;
     self->endpoint.queued += stream->head_size = head->fields.length;
     if (head->status)
-        return nghttp2_submit_response(self->session, stream->id, list.items, list.count, body) == 0;
+        return nghttp2_submit_response(self->session, stream->id, list.items, list.count, body) ==
+               0;
     stream->id = nghttp2_submit_request(self->session, NULL, list.items, list.count, body, NULL);
     return stream->id > 0;
 }
@@ -152,7 +154,9 @@ bool http2_send(struct endpoint *endpoint, const struct http_message *message)
     if (is_head && !is_server)
         return !stream && self->stream_count < UNCLOSED_STREAMS_MAX &&
                send_head(self, http2_add_stream(self, -1, message->stream), message);
-    if (message->type == HTTP_CLOSE && is_server && !self->is_closing) {
+    if (message->type == HTTP_CLOSE && is_server && message->number == CLOSE_WHEN_IDLE) {
+        self->closes_when_idle = true;
+    } else if (message->type == HTTP_CLOSE && is_server && !self->is_closing) {
         self->is_closing = true;
         nghttp2_submit_goaway(self->session, NGHTTP2_FLAG_NONE,
                               nghttp2_session_get_last_proc_stream_id(self->session),

@@ -30,7 +30,7 @@ struct http2 {
     struct list streams;
     size_t stream_count;
     size_t fields_heard; /* bytes, in this step */
-    bool is_closing;
+    bool closes_when_idle, is_closing;
 };
 
 struct stream *http2_add_stream(struct http2 *self, int32_t id, uint32_t number);

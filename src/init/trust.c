@@ -25,9 +25,9 @@ static const char *const anchors[] = {"/usr/local/share/ca-certificates/" ANCHOR
                                       "/etc/pki/ca-trust/source/anchors/" ANCHOR ".crt"};
 /* Each names a whole bundle, for a program that would otherwise use one of its own. */
 static const char *const bundle_variables[] = {
-    "SSL_CERT_FILE",      "CURL_CA_BUNDLE",    "GIT_SSL_CAINFO",    "REQUESTS_CA_BUNDLE",
-    "PIP_CERT",           "AWS_CA_BUNDLE",     "CARGO_HTTP_CAINFO", "HTTPLIB2_CA_CERTS",
-    "GRPC_DEFAULT_SSL_ROOTS_FILE_PATH"};
+    "SSL_CERT_FILE",      "CURL_CA_BUNDLE",    "GIT_SSL_CAINFO",
+    "REQUESTS_CA_BUNDLE", "PIP_CERT",          "AWS_CA_BUNDLE",
+    "CARGO_HTTP_CAINFO",  "HTTPLIB2_CA_CERTS", "GRPC_DEFAULT_SSL_ROOTS_FILE_PATH"};
 /* Each names authorities to add. */
 static const char *const extra_variables[] = {"NODE_EXTRA_CA_CERTS", "DENO_CERT"};
 
@@ -95,7 +95,8 @@ static void take_out(const char *path, const char *pem)
     if (!found)
         return;
     contents.length -= strlen(pem);
-    memmove(found, found + strlen(pem), contents.length - (size_t)(found - (char *)buffer_bytes(&contents)));
+    memmove(found, found + strlen(pem),
+            contents.length - (size_t)(found - (char *)buffer_bytes(&contents)));
     if (contents.length)
         rewrite(path, &contents);
     else
@@ -111,7 +112,8 @@ static void remove_links(void)
         return;
     for (size_t i = 0; i < names.count; i++) {
         char target[PATH_MAX] = "";
-        if (readlinkat(directory, names.items[i], target, sizeof target - 1) > 0 && strstr(target, ANCHOR "."))
+        if (readlinkat(directory, names.items[i], target, sizeof target - 1) > 0 &&
+            strstr(target, ANCHOR "."))
             unlinkat(directory, names.items[i], 0);
     }
 }

@@ -14,6 +14,7 @@
 #include "init/memory.h"
 #include "init/system.h"
 #include "init/tasks.h"
+#include "init/trust.h"
 
 static bool is_process_one(void)
 {
@@ -189,6 +190,11 @@ static void await_task(struct worker *worker, enum guest_message_type type, uint
     guest_message_send(&worker->channel, &ended);
 }
 
+static bool trust_authority(struct job *job, struct error *error)
+{
+    return trust_install(job->authority.count ? job->authority.items[0] : NULL, &job->env, error);
+}
+
 /* Its output goes to standard error, so that standard output is the command's alone. */
 static bool run_setup(struct worker *worker, struct error *error)
 {
@@ -202,13 +208,15 @@ static bool run_setup(struct worker *worker, struct error *error)
     await_task(worker, GUEST_SETUP_ENDED, victims);
     if (worker->task.status != 0)
         return true;
+    if (worker->job.sends_root)
+        trust_withdraw();
     if (worker->job.sends_root &&
         !copy_files(worker, task_pack_root, -1, open_stream(worker, STREAM_ROOT, STREAM_SENDS),
                     error))
         return fail(error, "cannot save the image: %s", error->text);
     while (!worker->may_proceed)
         worker_step(worker, false);
-    return true;
+    return trust_authority(&worker->job, error);
 }
 
 static bool run_command(struct worker *worker, struct error *error)
@@ -256,7 +264,8 @@ static bool take_user(struct worker *worker, struct error *error)
 bool worker_run(struct worker *worker, struct error *error)
 {
     const struct job *job = &worker->job;
-    if (!account_find(is_process_one() ? "" : job->user, &worker->account, error))
+    if ((is_process_one() && !trust_authority(&worker->job, error)) ||
+        !account_find(is_process_one() ? "" : job->user, &worker->account, error))
         return false;
     if (job->has_files && !copy_files(worker, task_unpack_files, worker->files_fd, -1, error))
         return fail(error, "cannot copy %s in: %s", job->place[0] ? "the files" : "the workspace",

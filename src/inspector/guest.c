@@ -80,7 +80,8 @@ static int hello_arrives(SSL *tls, int *alert, void *unused)
     }
     if (!guest->offered) {
         const struct authority *authority = &guest->reception->authority;
-        struct reader list = extension_list(tls, TLSEXT_TYPE_application_layer_protocol_negotiation);
+        struct reader list =
+            extension_list(tls, TLSEXT_TYPE_application_layer_protocol_negotiation);
         uint8_t newer = find_protocol(list, HTTP_2) ? HTTP_2 : 0;
         ask_courier(guest, true, newer | (!newer || find_protocol(list, HTTP_1) ? HTTP_1 : 0));
         X509 *leaf = authority_issue(authority, guest->name);

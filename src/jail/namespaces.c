@@ -3,6 +3,7 @@
 #include <fcntl.h>
 #include <sched.h>
 #include <sys/mount.h>
+#include <sys/prctl.h>
 #include <sys/stat.h>
 #include <sys/syscall.h>
 #include <unistd.h>
@@ -19,6 +20,8 @@ static bool map_identity(uid_t user, gid_t group, struct error *error)
     char users[64], groups[64];
     text_format(users, sizeof users, "%u %u 1", user, user);
     text_format(groups, sizeof groups, "%u %u 1", group, group);
+    /* A fork of a supervisor with secrets is undumpable, and these files then belong to root. */
+    prctl(PR_SET_DUMPABLE, 1, 0, 0, 0);
     return write_file("/proc/self/setgroups", "deny", 4, 0, error) &&
            write_file("/proc/self/uid_map", users, strlen(users), 0, error) &&
            write_file("/proc/self/gid_map", groups, strlen(groups), 0, error);

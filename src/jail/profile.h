@@ -33,6 +33,9 @@ struct jail_profile {
     rlim_t max_data; /* private memory; 0 for no limit */
 };
 
+/* What several of our own programs need. */
+extern const struct permit permits_basics[], permits_heap[];
+
 extern const struct jail_profile jail_gate;      /* rings and sockets */
 extern const struct jail_profile jail_vmm;       /* QEMU */
 extern const struct jail_profile jail_unpacker;  /* writes a tree into one directory */

@@ -7,7 +7,7 @@
 
 #include "jail/profile.h"
 
-static const struct permit basics[] = {
+const struct permit permits_basics[] = {
     {"read", "takes input from descriptors that it was given", ANY_ARGUMENTS},
     {"write", "gives output to them", ANY_ARGUMENTS},
     {"close", "releases them", ANY_ARGUMENTS},
@@ -24,7 +24,7 @@ static const struct permit basics[] = {
     {0},
 };
 
-static const struct permit heap[] = {
+const struct permit permits_heap[] = {
     {"brk", "grows the heap", ANY_ARGUMENTS},
     {"mremap", "grows a large allocation", ANY_ARGUMENTS},
     {"futex", "initialises libraries once", ANY_ARGUMENTS},
@@ -80,14 +80,14 @@ static const struct permit seeking[] = {
 
 const struct jail_profile jail_gate = {
     .name = "gate",
-    .permits = {basics, packets},
+    .permits = {permits_basics, packets},
     .max_files = 17 * KIB,
     .max_data = 64 * MIB,
 };
 
 const struct jail_profile jail_unpacker = {
     .name = "unpacker",
-    .permits = {basics, heap, tree_writing},
+    .permits = {permits_basics, permits_heap, tree_writing},
     .opens_files = true,
     .writes_here = true,
     .max_files = 512,
@@ -96,7 +96,7 @@ const struct jail_profile jail_unpacker = {
 
 const struct jail_profile jail_converter = {
     .name = "converter",
-    .permits = {basics, heap, seeking},
+    .permits = {permits_basics, permits_heap, seeking},
     .max_files = 16,
     .max_data = GIB,
 };

@@ -108,6 +108,7 @@ static bool create_sandbox(struct call *call)
     ADD(call, "run", "-dqi", "--name", name);
     for (size_t i = 0; i < setup->run_options.count; i++)
         ADD(call, setup->run_options.items[i]);
+    secrets_restore_environment(setup->secrets);
     if (run(call, TOOL_LIFELINE_FD) != 0)
         return false;
     buffer_free(&call->text);

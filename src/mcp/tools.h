@@ -3,6 +3,7 @@
 
 #include "base/json.h"
 #include "base/text.h"
+#include "supervisor/secrets.h"
 
 enum {
     TOOL_LIFELINE_FD = 3, /* a pipe that ends with the server, and its sandboxes with it */
@@ -12,6 +13,7 @@ enum {
 struct tool_setup {
     const char *program;
     struct strings run_options;
+    const struct secrets *secrets;
     char owner[16]; /* begins the name of each sandbox of this server's */
     uint32_t max_sandboxes;
 };

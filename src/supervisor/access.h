@@ -3,10 +3,12 @@
 
 #include "policy/policy.h"
 #include "supervisor/proxy.h"
+#include "supervisor/secrets.h"
 
 struct access {
     struct policy policy;
     struct policy setup_policy; /* on top of the first, while the setup runs */
+    struct secrets secrets;
     struct proxy proxy;
     const char *upstream_ca;
     uint64_t log_quota; /* 0 for the default */

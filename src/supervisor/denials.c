@@ -94,10 +94,18 @@ void denials_add_request(struct denials *denials, const struct destination *to, 
         return;
     json_t *record = verdict_json(verdict, to, method, path);
     if (method)
-        json_object_update_new(
-            record, json_pack("{so so}", "method", json_text(method), "path", json_text(bare_path)));
+        json_object_update_new(record, json_pack("{so so}", "method", json_text(method), "path",
+                                                 json_text(bare_path)));
     verdict_explain(verdict, to, method, path, &why);
     note(denials, key.text, record, why.text);
+}
+
+void denials_add_record(struct denials *denials, json_t *record, const char *line)
+{
+    if (is_new(denials, line))
+        note(denials, line, record, line);
+    else
+        json_decref(record);
 }
 
 void denials_add_hello(struct denials *denials, const struct destination *to, enum refusal refusal,

@@ -24,6 +24,8 @@ void denials_add(struct denials *denials, const struct destination *to, struct v
 /* For a request that the courier refused. */
 void denials_add_request(struct denials *denials, const struct destination *to, const char *method,
                          const char *path, struct verdict verdict);
+/* For one that no rule explains. Takes over `record`; those with the same `line` are one. */
+void denials_add_record(struct denials *denials, json_t *record, const char *line);
 /* For a flow that the gate ended because of its ClientHello. */
 void denials_add_hello(struct denials *denials, const struct destination *to, enum refusal refusal,
                        const char *named);

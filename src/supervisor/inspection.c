@@ -6,15 +6,18 @@
 #include "supervisor/inspection_state.h"
 
 #define CERTIFICATES_MAX (16 * MIB)
+#define STOP_PATIENCE_MS 250
 
 static void end_passage(struct passage *passage, const struct inspection_message *closed)
 {
     passage->state->passages[passage->id] = NULL;
+    passage->state->passage_count--;
     dial_end(&passage->dial, closed->aborted, closed->sent, closed->received);
     free(passage);
 }
 
-static bool heard_from_courier(struct inspection_peer *peer, const struct inspection_message *message)
+static bool heard_from_courier(struct inspection_peer *peer,
+                               const struct inspection_message *message)
 {
     struct inspection_state *state = CONTAINER_OF(peer, struct inspection_state, courier);
     struct passage *passage = state->passages[message->id];
@@ -42,10 +45,10 @@ static void dialled(struct dial *dial, enum answer answer, const char *why)
 {
     struct passage *passage = CONTAINER_OF(dial, struct passage, dial);
     int copy = answer == ANSWER_YES ? fcntl(dial->fd, F_DUPFD_CLOEXEC, 0) : -1;
-    struct inspection_message message = {
-        .type = copy >= 0 ? INSPECTION_UPSTREAM : INSPECTION_UNREACHABLE,
-        .id = passage->id,
-        .denied = answer == ANSWER_DENIED};
+    struct inspection_message message = {.type = copy >= 0 ? INSPECTION_UPSTREAM
+                                                           : INSPECTION_UNREACHABLE,
+                                         .id = passage->id,
+                                         .denied = answer == ANSWER_DENIED};
     if (message.denied)
         text_format(message.text, sizeof message.text, "%s", why);
     else if (copy < 0)
@@ -61,12 +64,14 @@ bool inspection_accept(struct inspection *inspection, int fd, const struct desti
     struct inspection_message message = {.type = INSPECTION_LINK, .port = to->port};
     while (state && message.id < INSPECTED_CONNECTIONS_MAX && state->passages[message.id])
         message.id++;
-    if (!state || !to->name || message.id == INSPECTED_CONNECTIONS_MAX || !set_nonblocking(guest) ||
+    if (!state || state->has_ended || !to->name || message.id == INSPECTED_CONNECTIONS_MAX ||
+        !set_nonblocking(guest) ||
         !make_socket_pair(SOCK_STREAM | SOCK_NONBLOCK, &inspectors_end, &couriers_end))
         return false;
     setsockopt(guest, IPPROTO_TCP, TCP_NODELAY, &(int){1}, sizeof(int));
     struct passage *passage = state->passages[message.id] = allocate(1, sizeof *passage);
     *passage = (struct passage){.state = state, .id = message.id};
+    state->passage_count++;
     text_format(message.name, sizeof message.name, "%s", to->name);
     peer_send(&state->courier, &message, take_fd(&couriers_end));
     peer_send(&state->inspector, &message, take_fd(&inspectors_end));
@@ -97,14 +102,17 @@ void inspection_set_policy(struct inspection *inspection, const struct policy *p
         return;
     state->policy = policy;
     state->secrets_usable = secrets_usable;
+    if (state->has_ended)
+        return;
     policy_encode(policy, &encoded);
-    peer_send_file(&state->courier,
-                   &(struct inspection_message){.type = INSPECTION_POLICY, .secrets_usable = secrets_usable},
-                   &encoded);
+    peer_send_file(
+        &state->courier,
+        &(struct inspection_message){.type = INSPECTION_POLICY, .secrets_usable = secrets_usable},
+        &encoded);
 }
 
-static void send_value(struct inspection_state *state, const struct secret *secret, const char *value,
-                       uint64_t expires)
+static void send_value(struct inspection_state *state, const struct secret *secret,
+                       const char *value, uint64_t expires)
 {
     struct inspection_message message = {.type = INSPECTION_VALUE, .expires = expires};
     memcpy(message.text, value, strlen(value));
@@ -116,14 +124,16 @@ static void send_value(struct inspection_state *state, const struct secret *secr
 
 static void deliver(struct minter *minter, const struct minted *minted)
 {
-    send_value(minter->context, minter->secret, minted ? minted->value : "", minted ? minted->expires : 0);
+    send_value(minter->context, minter->secret, minted ? minted->value : "",
+               minted ? minted->expires : 0);
 }
 
 static void hand_over_secrets(struct inspection_state *state, struct secrets *secrets)
 {
     for (size_t i = 0; i < secrets->host_count; i++) {
         const struct secret_host *host = &secrets->hosts[i];
-        struct inspection_message message = {.type = INSPECTION_SECRET, .id = (uint16_t)i, .port = host->port};
+        struct inspection_message message = {
+            .type = INSPECTION_SECRET, .id = (uint16_t)i, .port = host->port};
         memcpy(message.name, host->name, sizeof message.name);
         memcpy(message.header, host->secret->header, sizeof message.header);
         memcpy(message.placeholder, host->secret->placeholder, sizeof message.placeholder);
@@ -147,25 +157,32 @@ static void hand_over_secrets(struct inspection_state *state, struct secrets *se
     }
 }
 
-static bool hand_over_trust(struct inspection_state *state, const char *upstream_ca_path,
-                            struct error *error)
+static bool hand_over_systems_trust(struct inspection_state *state, struct error *error)
 {
-    const char *const bundles[] = {getenv(X509_get_default_cert_file_env()), X509_get_default_cert_file(),
-                                   "/etc/ssl/certs/ca-certificates.crt", "/etc/pki/tls/certs/ca-bundle.crt"};
+    const char *const bundles[] = {
+        getenv(X509_get_default_cert_file_env()), X509_get_default_cert_file(),
+        "/etc/ssl/certs/ca-certificates.crt", "/etc/pki/tls/certs/ca-bundle.crt"};
+    AUTO_BUFFER struct buffer pem = {0};
+    size_t i = 0;
+    while (i < COUNT_OF(bundles) && !(bundles[i] && path_exists(bundles[i])))
+        i++;
+    if (i < COUNT_OF(bundles) && !read_file(bundles[i], CERTIFICATES_MAX, &pem, error))
+        return false;
+    peer_send_file(&state->courier, &(struct inspection_message){.type = INSPECTION_TRUST}, &pem);
+    return true;
+}
+
+static bool hand_over_users_trust(struct inspection_state *state, const char *path,
+                                  struct error *error)
+{
     AUTO_BUFFER struct buffer pem = {0};
     struct inspection_message message = {.type = INSPECTION_TRUST};
-    for (size_t i = 0; i < COUNT_OF(bundles) && pem.length == 0; i++)
-        if (bundles[i] && path_exists(bundles[i]) && !read_file(bundles[i], CERTIFICATES_MAX, &pem, error))
-            return false;
-    peer_send_file(&state->courier, &message, &pem);
-    if (!upstream_ca_path)
-        return true;
-    buffer_consume(&pem, pem.length);
-    if (!read_file(upstream_ca_path, CERTIFICATES_MAX, &pem, error))
+    if (!read_file(path, CERTIFICATES_MAX, &pem, error))
         return fail(error, "--upstream-ca: %s", error->text);
-    text_format(message.text, sizeof message.text,
-                "--upstream-ca: %s has no certificate in PEM form; `openssl x509 -inform der` converts one",
-                upstream_ca_path);
+    text_format(
+        message.text, sizeof message.text,
+        "--upstream-ca: %s has no certificate in PEM form; `openssl x509 -inform der` converts one",
+        path);
     peer_send_file(&state->courier, &message, &pem);
     return true;
 }
@@ -173,7 +190,7 @@ static bool hand_over_trust(struct inspection_state *state, const char *upstream
 /* A name constraint covers what is below the name too. */
 static bool can_vouch_for(const struct inspection_state *state, const char *name)
 {
-    for (; state && name; name = strchr(name, '.') ? strchr(name, '.') + 1 : NULL)
+    for (; name; name = strchr(name, '.') ? strchr(name, '.') + 1 : NULL)
         if (strings_sorted_contain(&state->names, name))
             return true;
     return false;
@@ -186,7 +203,8 @@ static bool add_name(struct inspection_state *state, const char *name, struct er
     strings_add(&state->names, name);
     strings_sort(&state->names);
     return state->names.count <= AUTHORITY_NAMES_MAX ||
-           fail(error, "at most %d names can be inspected; join some under a wildcard", AUTHORITY_NAMES_MAX);
+           fail(error, "at most %d names can be inspected; join some under a wildcard",
+                AUTHORITY_NAMES_MAX);
 }
 
 static bool hand_over_names(struct inspection_state *state, const struct policy *policy,
@@ -198,13 +216,15 @@ static bool hand_over_names(struct inspection_state *state, const struct policy 
             return false;
     for (; policy; policy = policy->ceiling)
         for (size_t i = 0; i < policy->count; i++)
-            if (rule_is_inspected(policy->rules[i]) && !add_name(state, policy->rules[i]->name, error))
+            if (rule_is_inspected(policy->rules[i]) &&
+                !add_name(state, policy->rules[i]->name, error))
                 return false;
     for (size_t i = 0; i < state->names.count; i++) {
         buffer_append(&lines, state->names.items[i], strlen(state->names.items[i]));
         buffer_append(&lines, "\n", 1);
     }
-    peer_send_file(&state->inspector, &(struct inspection_message){.type = INSPECTION_NAMES}, &lines);
+    peer_send_file(&state->inspector, &(struct inspection_message){.type = INSPECTION_NAMES},
+                   &lines);
     return true;
 }
 
@@ -217,26 +237,32 @@ bool inspection_start(struct inspection *inspection, struct dialer *dialer,
     struct inspection_state *state = inspection->running = allocate(1, sizeof *state);
     state->dialer = dialer;
     state->secrets = secrets;
-    state->inspector = (struct inspection_peer){.profile = &jail_inspector, .heard = heard_from_inspector};
-    state->courier = (struct inspection_peer){.profile = &jail_courier, .heard = heard_from_courier};
+    state->inspector =
+        (struct inspection_peer){.profile = &jail_inspector, .heard = heard_from_inspector};
+    state->courier =
+        (struct inspection_peer){.profile = &jail_courier, .heard = heard_from_courier};
     if (!peer_start(&state->courier, dialer->loop, error))
         return false;
     hand_over_secrets(state, secrets);
-    if (!peer_start(&state->inspector, dialer->loop, error) || !hand_over_names(state, policy, error) ||
-        !hand_over_trust(state, upstream_ca_path, error))
+    if (!peer_start(&state->inspector, dialer->loop, error) ||
+        !hand_over_names(state, policy, error) ||
+        (upstream_ca_path && !hand_over_users_trust(state, upstream_ca_path, error)))
         return false;
     inspection_set_policy(inspection, dialer->policy, false);
     peer_send(&state->courier, &(struct inspection_message){.type = INSPECTION_READY}, -1);
-    return true;
+    /* These take long to parse, and only a first connection need wait for that. */
+    return hand_over_systems_trust(state, error);
 }
 
 bool inspection_is_ready(const struct inspection *inspection)
 {
     const struct inspection_state *state = inspection->running;
-    for (size_t i = 0; state && i < state->secrets->count; i++)
+    if (!state || state->has_ended)
+        return true;
+    for (size_t i = 0; i < state->secrets->count; i++)
         if (state->secrets->items[i]->command && state->minters[i].successes == 0)
             return false;
-    return !state || (state->inspector.is_ready && state->courier.is_ready);
+    return state->inspector.is_ready && state->courier.is_ready;
 }
 
 const char *inspection_ca_pem(const struct inspection *inspection)
@@ -245,14 +271,12 @@ const char *inspection_ca_pem(const struct inspection *inspection)
     return state && state->inspector.is_ready ? (const char *)buffer_bytes(&state->ca_pem) : NULL;
 }
 
-bool inspection_admits(const struct inspection *inspection, const struct policy *rules,
-                       struct error *error)
+void inspection_await_cause(struct inspection *inspection)
 {
-    for (size_t i = 0; i < rules->count; i++)
-        if (rule_is_inspected(rules->rules[i]) && !can_vouch_for(inspection->running, rules->rules[i]->name))
-            return fail(error, "methods and paths can be granted only for a name that the sandbox has "
-                               "inspected from its start; allow all of %s, or start anew", rules->rules[i]->name);
-    return true;
+    if (!inspection->running)
+        return;
+    peer_await_cause(&inspection->running->inspector);
+    peer_await_cause(&inspection->running->courier);
 }
 
 bool inspection_broke_a_jail(const struct inspection *inspection)
@@ -262,8 +286,12 @@ bool inspection_broke_a_jail(const struct inspection *inspection)
                      helper_broke_its_jail(&state->courier.helper));
 }
 
-static void halt(struct inspection_state *state)
+void inspection_end(struct inspection *inspection)
 {
+    struct inspection_state *state = inspection->running;
+    if (!state || state->has_ended)
+        return;
+    state->has_ended = true;
     for (size_t i = 0; i < COUNT_OF(state->minters); i++)
         minter_stop(&state->minters[i]);
     peer_stop(&state->inspector);
@@ -276,7 +304,7 @@ static void halt(struct inspection_state *state)
 bool inspection_check(struct inspection *inspection, struct error *error)
 {
     struct inspection_state *state = inspection->running;
-    if (!state)
+    if (!state || state->has_ended)
         return true;
     bool is_well = peer_check(&state->courier, error) && peer_check(&state->inspector, error);
     for (size_t i = 0; is_well && i < state->secrets->count; i++) {
@@ -284,7 +312,7 @@ bool inspection_check(struct inspection *inspection, struct error *error)
         is_well = !state->minters[i].gave_up || fail(error, "%s", state->minters[i].failure.text);
     }
     if (!is_well)
-        halt(state);
+        inspection_end(inspection);
     return is_well;
 }
 
@@ -293,7 +321,11 @@ void inspection_stop(struct inspection *inspection)
     struct inspection_state *state = inspection->running;
     if (!state)
         return;
-    halt(state);
+    /* The guest may have sent its last words without waiting for an answer. */
+    for (uint64_t deadline = monotonic_ms() + STOP_PATIENCE_MS;
+         state->passage_count > 0 && peer_await_news(&state->courier, deadline);)
+        continue;
+    inspection_end(inspection);
     inspection_log_totals(state);
     strings_free(&state->names);
     buffer_free(&state->ca_pem);

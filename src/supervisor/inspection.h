@@ -20,9 +20,6 @@ MUST_CHECK bool inspection_start(struct inspection *inspection, struct dialer *d
 bool inspection_is_ready(const struct inspection *inspection);
 /* NULL until it is ready, and if it is not running. */
 const char *inspection_ca_pem(const struct inspection *inspection);
-/* For rules that come later: fails if one is inspected, and beyond what the guest trusts. */
-MUST_CHECK bool inspection_admits(const struct inspection *inspection, const struct policy *rules,
-                                  struct error *error);
 bool inspection_covers(const struct inspection *inspection, const struct destination *to);
 /* Owns `fd`, a TCP socket. False if there is no room for another connection. */
 bool inspection_accept(struct inspection *inspection, int fd, const struct destination *to);
@@ -31,6 +28,10 @@ void inspection_set_policy(struct inspection *inspection, const struct policy *p
                            bool secrets_usable);
 /* Call it after every turn of the loop. When it returns false, inspected traffic has stopped. */
 MUST_CHECK bool inspection_check(struct inspection *inspection, struct error *error);
+/* One that has closed its socket is about to end: waits to learn how. */
+void inspection_await_cause(struct inspection *inspection);
 bool inspection_broke_a_jail(const struct inspection *inspection);
-/* Call it before the dialer and the log are closed. */
+/* Ends both programs, and the secrets with them. What it covered is refused from then on. */
+void inspection_end(struct inspection *inspection);
+/* Gives requests that are on their way a moment, and frees it. The dialer must still be open. */
 void inspection_stop(struct inspection *inspection);

@@ -1,6 +1,7 @@
 #include "supervisor/inspection_peer.h"
 
 #include <errno.h>
+#include <poll.h>
 #include <sys/mman.h>
 #include <sys/socket.h>
 #include <unistd.h>
@@ -106,6 +107,23 @@ bool peer_start(struct inspection_peer *peer, struct loop *loop, struct error *e
            helper_watch(&peer->helper, error);
 }
 
+bool peer_await_news(struct inspection_peer *peer, uint64_t deadline)
+{
+    uint64_t now = monotonic_ms();
+    if (now >= deadline || peer->control.fd < 0 || peer->fault ||
+        poll(&(struct pollfd){.fd = peer->control.fd, .events = POLLIN}, 1, (int)(deadline - now)) <
+            1)
+        return false;
+    listen_to(peer, MESSAGES_PER_TURN);
+    return true;
+}
+
+void peer_await_cause(struct inspection_peer *peer)
+{
+    if (peer->control.fd < 0)
+        helper_stop(&peer->helper, EXIT_PATIENCE_MS);
+}
+
 bool peer_check(struct inspection_peer *peer, struct error *error)
 {
     char what[32];
@@ -113,7 +131,7 @@ bool peer_check(struct inspection_peer *peer, struct error *error)
         return fail(error, "the %s %s, so it was stopped", peer->profile->name, peer->fault);
     if (!peer->helper.ended && peer->control.fd >= 0)
         return true;
-    helper_stop(&peer->helper, EXIT_PATIENCE_MS);
+    peer_await_cause(peer);
     text_format(what, sizeof what, "the %s stopped", peer->profile->name);
     return helper_explain(&peer->helper, what, error);
 }

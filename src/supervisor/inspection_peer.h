@@ -26,6 +26,9 @@ void peer_send(struct inspection_peer *peer, const struct inspection_message *me
 /* For what is too long for a packet. */
 void peer_send_file(struct inspection_peer *peer, const struct inspection_message *message,
                     const struct buffer *contents);
+/* Outside the loop. False if it has said nothing by that time, on monotonic_ms()'s clock. */
+bool peer_await_news(struct inspection_peer *peer, uint64_t deadline);
+void peer_await_cause(struct inspection_peer *peer);
 MUST_CHECK bool peer_check(struct inspection_peer *peer, struct error *error);
 /* Ends it, and then takes what it had still said. Safe on a zeroed one. */
 void peer_stop(struct inspection_peer *peer);

@@ -24,6 +24,8 @@ struct inspection_state {
     uint64_t uses[SECRETS_MAX];         /* by secret and host, as in messages */
     uint64_t uses_logged[SECRETS_MAX];
     struct passage *passages[INSPECTED_CONNECTIONS_MAX];
+    size_t passage_count;
+    bool has_ended;
 };
 
 /* Logs INSPECTION_USED, INSPECTION_REFUSED or INSPECTION_FAILED. False if it cannot be true. */

@@ -67,7 +67,7 @@ static bool take_message(struct network *network, const struct gate_message *mes
     network->messages_heard++;
     switch (message->type) {
     case GATE_READY:
-        network->ready = true;
+        network->gate_ready = true;
         return true;
     case GATE_LOOKUP:
         return flows_look_up(&network->flows, message);
@@ -116,15 +116,22 @@ static uint32_t flows_that_fit(void)
 
 static bool is_inspected(struct flows *flows, const struct destination *to)
 {
-    return policy_inspects(flows->dialer->policy, to);
+    return inspection_covers(&CONTAINER_OF(flows, struct network, flows)->inspection, to);
 }
 
 static bool inspect(struct flows *flows, int fd, const struct destination *to)
 {
-    (void)flows;
-    (void)to;
-    close_fd(&fd);
-    return false;
+    return inspection_accept(&CONTAINER_OF(flows, struct network, flows)->inspection, fd, to);
+}
+
+static bool start_inspection(struct network *network, struct access *access, struct error *error)
+{
+    const struct grants *grants = &network->grants;
+    if (!inspection_start(&network->inspection, &network->dialer, &grants->current,
+                          &access->secrets, access->upstream_ca, error))
+        return false;
+    inspection_set_policy(&network->inspection, &grants->current, !grants->in_setup);
+    return true;
 }
 
 /* Nobody can tell which of an inspected flow's requests were let in by the grant. */
@@ -139,6 +146,7 @@ static void policy_changed(struct grants *grants, const struct policy *ended)
 {
     struct network *network = CONTAINER_OF(grants, struct network, grants);
     bool setup_ended = ended == &grants->access->setup_policy;
+    inspection_set_policy(&network->inspection, &grants->current, !grants->in_setup);
     dialer_cut(&network->dialer, setup_ended ? NULL : has_lost_its_rule, ended);
     if (ended && !setup_ended)
         event_log_write(network->dialer.log, "grant-ended",
@@ -188,6 +196,7 @@ void network_seal(struct network *network)
     network->dialer.sealed = true;
     child_freeze(&network->gate.child); /* a tap has no flows to cut */
     dialer_cut(&network->dialer, NULL, NULL);
+    inspection_end(&network->inspection);
 }
 
 void network_unseal(struct network *network)
@@ -215,6 +224,7 @@ bool network_start(struct network *network, struct loop *loop, struct network_pl
     config.max_flows = config.max_flows ? MIN(config.max_flows, fitting) : fitting;
     if (!dialer_open(&network->dialer, loop, &network->grants.current, &plan.access->proxy, log,
                      error) ||
+        !start_inspection(network, plan.access, error) ||
         !launch_own(&launch, "bulkhead-gate", &jail_gate, error) ||
         (errors = helper_prepare(&network->gate, loop, error)) < 0)
         return false;
@@ -236,7 +246,7 @@ void network_attach(struct network *network, int fd)
 
 void network_set_up_tap(struct network *network, const struct tap_setup *setup)
 {
-    network->ready = false;
+    network->ready = network->gate_ready = false;
     enqueue(network, &(struct gate_message){.type = GATE_SET_UP_TAP, .tap = *setup}, false, -1);
 }
 
@@ -244,21 +254,27 @@ void network_await_cause(struct network *network)
 {
     if (network->control.fd < 0)
         helper_stop(&network->gate, EXIT_PATIENCE_MS);
+    inspection_await_cause(&network->inspection);
 }
 
 bool network_broke_a_jail(const struct network *network)
 {
-    return helper_broke_its_jail(&network->gate);
+    return helper_broke_its_jail(&network->gate) || inspection_broke_a_jail(&network->inspection);
 }
 
 bool network_check(struct network *network, struct error *error)
 {
     const struct event_log *log = network->dialer.log;
     bool gate_gone = network->gate.ended || network->control.fd < 0;
-    if (!gate_gone && !network->violated && !log->failed)
+    bool inspects_well = inspection_check(&network->inspection, error);
+    network->ready = network->gate_ready && inspection_is_ready(&network->inspection);
+    if (inspects_well && !gate_gone && !network->violated && !log->failed)
         return true;
     flows_abort_all(&network->flows);
+    inspection_end(&network->inspection);
     helper_stop(&network->gate, 0);
+    if (!inspects_well)
+        return false;
     if (network->violated)
         return fail(error, "the gate sent an invalid message, so it was stopped");
     if (gate_gone)
@@ -279,6 +295,7 @@ void network_stop(struct network *network)
     helper_stop(&network->gate, 0);
     watch_close(network->loop, &network->control);
     flows_abort_all(&network->flows);
+    inspection_stop(&network->inspection);
 }
 
 void network_free(struct network *network)

@@ -4,6 +4,7 @@
 #include "supervisor/flows.h"
 #include "supervisor/grants.h"
 #include "supervisor/helper.h"
+#include "supervisor/inspection.h"
 #include "supervisor/samples.h"
 
 struct network {
@@ -14,10 +15,12 @@ struct network {
     struct grants grants;
     struct dialer dialer;
     struct flows flows;
+    struct inspection inspection;
     struct samples samples;
     struct counters counters;
     uint64_t messages_heard;
-    bool ready; /* the gate has taken all the settings that it was given */
+    bool gate_ready; /* it has taken all the settings that it was given */
+    bool ready;      /* and so has any inspection, as of the last network_check() */
     bool has_link;
     bool violated; /* the gate broke the protocol */
 };
@@ -36,7 +39,7 @@ MUST_CHECK bool network_start(struct network *network, struct loop *loop, struct
 /* Allows a rule or a preset; for good, with a duration of 0. */
 MUST_CHECK bool network_grant(struct network *network, const char *rule, uint64_t duration_ms,
                               struct error *error);
-/* When it returns nothing more leaves, until network_unseal(). */
+/* When it returns nothing more leaves, until network_unseal(). The secrets are gone for good. */
 void network_seal(struct network *network);
 void network_unseal(struct network *network);
 /* Hands the gate a connection to a VMM, which it must not have already. Owns `fd`. */

@@ -51,7 +51,7 @@ static void forget_run(struct minter *minter)
         explicit_bzero(minter->printed, minter->printed_length);
     free(minter->printed);
     minter->printed = NULL;
-    explicit_bzero(&minter->command, sizeof minter->command);
+    explicit_bzero(minter->command.errors.tail.bytes, sizeof minter->command.errors.tail.bytes);
 }
 
 static void schedule(struct minter *minter, uint64_t delay_ms)
@@ -65,7 +65,8 @@ static void note_failure(struct minter *minter, const char *why)
 {
     char words[400];
     const char *name = minter->secret->variable;
-    if (*tail_line(&minter->command.errors.tail, "", words, sizeof words) && !minter->failures_in_a_row)
+    if (*tail_line(&minter->command.errors.tail, "", words, sizeof words) &&
+        !minter->failures_in_a_row)
         say("the --secret-command of %s said: %s", name, words);
     explicit_bzero(words, sizeof words);
     forget_run(minter);
@@ -107,7 +108,8 @@ static bool spawn(struct minter *minter, struct error *error)
 {
     AUTO_STRINGS struct strings env = {0};
     AUTO_CLOSE int output = -1, errors = helper_prepare(&minter->command, minter->loop, error);
-    if (errors < 0 || !make_pipe(&minter->output.fd, &output) || !set_nonblocking(minter->output.fd))
+    if (errors < 0 || !make_pipe(&minter->output.fd, &output) ||
+        !set_nonblocking(minter->output.fd))
         return fail_errno(error, "cannot make a pipe");
     strings_add_format(&env, "BULKHEAD_SANDBOX=%s", minter->log->id);
     strings_add_format(&env, "BULKHEAD_SECRET=%s", minter->secret->variable);
@@ -116,12 +118,14 @@ static bool spawn(struct minter *minter, struct error *error)
         ours.count++;
     env_inherit(&env, &ours);
     watch_set(minter->loop, &minter->output, EPOLLIN);
-    const struct spawn shell = {.argv = (const char *[]){"/bin/sh", "-c", minter->secret->command, NULL},
-                                .env = (const char *const *)env.items,
-                                .fds = (int[]){-1, output, errors},
-                                .fd_count = 3,
-                                .directory = "/"};
-    return child_spawn(&shell, &minter->command.child, error) && helper_watch(&minter->command, error);
+    const struct spawn shell = {
+        .argv = (const char *[]){"/bin/sh", "-c", minter->secret->command, NULL},
+        .env = (const char *const *)env.items,
+        .fds = (int[]){-1, output, errors},
+        .fd_count = 3,
+        .directory = "/"};
+    return child_spawn(&shell, &minter->command.child, error) &&
+           helper_watch(&minter->command, error);
 }
 
 static void run(struct minter *minter)
@@ -166,7 +170,8 @@ void minter_check(struct minter *minter)
     child_explain(&minter->command.child, &(struct tail){.length = 0}, &why);
     if (minter->fault || memchr(minter->printed, 0, minter->printed_length))
         note_failure(minter, minter->fault ? minter->fault : "it printed a NUL byte");
-    else if (helper_failed(&minter->command) || !secret_output_parse(minter->printed, now, &minted, &why))
+    else if (helper_failed(&minter->command) ||
+             !secret_output_parse(minter->printed, now, &minted, &why))
         note_failure(minter, why.text);
     else
         note_success(minter, &minted, now);

@@ -1,5 +1,6 @@
 #include "supervisor/secrets.h"
 
+#include <sys/mman.h>
 #include <sys/prctl.h>
 #include <unistd.h>
 
@@ -8,21 +9,16 @@
 #include "wire/http_message.h"
 
 #define BLANKS " \t\r\n"
-
-static void wipe_and_free(char **text)
-{
-    if (*text)
-        explicit_bzero(*text, strlen(*text));
-    free(*text);
-    *text = NULL;
-}
+#define VALUE_ROOM (SECRET_VALUE_MAX + 2) /* so that one that is too long stays so */
+#define VALUES_SIZE (SECRETS_MAX * VALUE_ROOM)
 
 /* Splits "VAR" `separator` "REST", and finds or adds that secret. The error never quotes the
  * argument, which might be a value that was given by mistake. */
 static struct secret *secret_named(struct secrets *secrets, const char *argument, char separator,
                                    const char *usage, const char **rest, struct error *error)
 {
-    size_t length = strspn(argument, "ABCDEFGHIJKLMNOPQRSTUVWXYZabcdefghijklmnopqrstuvwxyz_0123456789");
+    size_t length =
+        strspn(argument, "ABCDEFGHIJKLMNOPQRSTUVWXYZabcdefghijklmnopqrstuvwxyz_0123456789");
     if (length == 0 || length >= SECRET_NAME_SIZE || (argument[0] >= '0' && argument[0] <= '9') ||
         argument[length] != separator || !argument[length + 1]) {
         error_set(error, "write %s, where VAR is the name of a variable and not its value", usage);
@@ -62,14 +58,16 @@ bool secrets_add(struct secrets *secrets, const char *variable_at_host, struct e
     text_format(text, sizeof text, "%.*s", (int)length, where);
     if (strpbrk(text, "*@=/") || !rule_parse(text, false, &rule, error) || rule.kind != RULE_NAME ||
         (digits && !text_to_number(digits, strlen(digits), UINT16_MAX, &port)) || port == 0)
-        return fail(error, "a secret goes to one exact host name, as in %s@api.example.com or "
-                           "%s@api.example.com:8443; repeat --secret for more hosts",
+        return fail(error,
+                    "a secret goes to one exact host name, as in %s@api.example.com or "
+                    "%s@api.example.com:8443; repeat --secret for more hosts",
                     host.secret->variable, host.secret->variable);
     if (port == 80)
         return fail(error, "a secret travels only over TLS, which port 80 does not have");
     memcpy(host.name, rule.name, sizeof host.name);
     host.port = (uint16_t)port;
-    for (const struct secret_host *old = secrets->hosts; old && old < secrets->hosts + secrets->host_count; old++)
+    for (const struct secret_host *old = secrets->hosts;
+         old && old < secrets->hosts + secrets->host_count; old++)
         if (old->secret == host.secret && old->port == port && text_equal(old->name, host.name))
             return true;
     if (secrets->host_count == SECRETS_MAX)
@@ -98,7 +96,8 @@ bool secrets_set_header(struct secrets *secrets, const char *assignment, struct 
 bool secrets_set_command(struct secrets *secrets, const char *assignment, struct error *error)
 {
     const char *command;
-    struct secret *secret = secret_named(secrets, assignment, '=', "VAR='COMMAND'", &command, error);
+    struct secret *secret =
+        secret_named(secrets, assignment, '=', "VAR='COMMAND'", &command, error);
     if (!secret)
         return false;
     if (secret->command)
@@ -120,18 +119,19 @@ bool secret_value_check(const char *value, struct error *error)
     if (strlen(value) < SECRET_VALUE_MIN)
         return fail(error, "is %s", *value ? "too short to be told from other text" : "empty");
     if (strlen(value) > SECRET_VALUE_MAX)
-        return fail(error, "is over %zu KiB, which is too long for a header", SECRET_VALUE_MAX / KIB);
+        return fail(error, "is over %zu KiB, which is too long for a header",
+                    SECRET_VALUE_MAX / KIB);
     return (http_is_value(value) && !strchr(value, '\t')) ||
            fail(error, "has a line break or another control character, which a header cannot hold");
 }
 
 /* /proc/PID/environ shows the memory that the variables came in, whatever unsetenv() does. */
-static bool take_value(struct secret *secret, struct error *error)
+static bool take_value(struct secret *secret, char *room, struct error *error)
 {
     char *original = getenv(secret->variable);
     size_t length = original ? strlen(original) : 0;
     if (original && !secret->command)
-        secret->value = copy_string(secret_value_trim(original));
+        secret->value = strncpy(room, secret_value_trim(original), VALUE_ROOM - 1);
     if (original)
         explicit_bzero(original, length);
     unsetenv(secret->variable);
@@ -153,7 +153,8 @@ static char *find_copy(const struct secret *secret, const char *assignment)
     const char *equals = strchr(assignment, '=');
     if (!equals || !secret->value)
         return NULL;
-    bool counts = strlen(secret->value) >= DISTINCTIVE_LENGTH || text_equal(equals + 1, secret->value);
+    bool counts =
+        strlen(secret->value) >= DISTINCTIVE_LENGTH || text_equal(equals + 1, secret->value);
     return counts ? strstr(equals + 1, secret->value) : NULL;
 }
 
@@ -163,27 +164,35 @@ static bool check_hosts(const struct secrets *secrets, const struct secret *secr
     bool has_host = false;
     for (size_t i = 0; i < secrets->host_count; i++) {
         const struct secret_host *host = &secrets->hosts[i];
-        const struct destination to = {.name = host->name, .protocol = IPPROTO_TCP, .port = host->port};
+        const struct destination to = {
+            .name = host->name, .protocol = IPPROTO_TCP, .port = host->port};
         struct verdict verdict = policy_judge(policy, &to);
         has_host |= host->secret == secret;
         if (host->secret != secret || verdict.decision == ALLOWED)
             continue;
         verdict_explain(verdict, &to, NULL, NULL, error);
-        return fail(error, "--secret %s grants no access by itself: %s", secret->variable, error->text);
+        return fail(error, "--secret %s grants no access by itself: %s", secret->variable,
+                    error->text);
     }
-    return has_host || fail(error, "%s has no host; add --secret %s@HOST", secret->variable,
-                            secret->variable);
+    return has_host ||
+           fail(error, "%s has no host; add --secret %s@HOST", secret->variable, secret->variable);
 }
 
 bool secrets_take(struct secrets *secrets, const struct policy *policy, struct error *error)
 {
-    if (secrets->count && prctl(PR_SET_DUMPABLE, 0, 0, 0, 0) < 0)
-        return fail_errno(error, "cannot hide this process's memory");
+    if (secrets->count == 0)
+        return true;
+    void *values =
+        mmap(NULL, VALUES_SIZE, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
+    if (values == MAP_FAILED || prctl(PR_SET_DUMPABLE, 0, 0, 0, 0) < 0)
+        return fail_errno(error, "cannot hide the secrets");
+    secrets->values = values;
     for (size_t i = 0; i < secrets->count; i++) {
         struct secret *secret = secrets->items[i];
         if (!secret->header[0])
             text_format(secret->header, sizeof secret->header, "Authorization");
-        if (!check_hosts(secrets, secret, policy, error) || !take_value(secret, error))
+        if (!check_hosts(secrets, secret, policy, error) ||
+            !take_value(secret, secrets->values + i * VALUE_ROOM, error))
             return false;
     }
     for (size_t i = 0; i < secrets->count; i++)
@@ -204,7 +213,8 @@ static void replace_copies(const struct secret *secret, char **assignment)
         from = before + strlen(secret->placeholder);
         char *replaced = allocate(from + strlen(after) + 1, 1);
         stpcpy(stpcpy(mempcpy(replaced, *assignment, before), secret->placeholder), after);
-        wipe_and_free(assignment);
+        explicit_bzero(*assignment, strlen(*assignment));
+        free(*assignment);
         *assignment = replaced;
     }
 }
@@ -226,17 +236,36 @@ json_t *secrets_json(const struct secrets *secrets)
     json_t *list = json_array();
     for (size_t i = 0; i < secrets->host_count; i++) {
         const struct secret_host *host = &secrets->hosts[i];
-        json_array_append_new(list, json_pack("{ss ss si ss ss}", "name", host->secret->variable, "host",
-                                              host->name, "port", host->port, "header", host->secret->header,
-                                              "source", host->secret->command ? "command" : "environment"));
+        json_array_append_new(list, json_pack("{ss ss si ss ss}", "name", host->secret->variable,
+                                              "host", host->name, "port", host->port, "header",
+                                              host->secret->header, "source",
+                                              host->secret->command ? "command" : "environment"));
     }
     return list;
 }
 
-void secrets_wipe_values(struct secrets *secrets)
+void secrets_keep_from_forks(const struct secrets *secrets)
+{
+    INVARIANT(!secrets->values || madvise(secrets->values, VALUES_SIZE, MADV_WIPEONFORK) == 0);
+}
+
+void secrets_restore_environment(const struct secrets *secrets)
 {
     for (size_t i = 0; i < secrets->count; i++)
-        wipe_and_free(&secrets->items[i]->value);
+        if (secrets->items[i]->value)
+            setenv(secrets->items[i]->variable, secrets->items[i]->value, true);
+}
+
+void secrets_wipe_values(struct secrets *secrets)
+{
+    for (size_t i = 0; i < secrets->count; i++) {
+        if (secrets->items[i]->value)
+            explicit_bzero(secrets->items[i]->value, VALUE_ROOM);
+        secrets->items[i]->value = NULL;
+    }
+    if (secrets->values)
+        munmap(secrets->values, VALUES_SIZE);
+    secrets->values = NULL;
 }
 
 void secrets_free(struct secrets *secrets)

@@ -26,6 +26,7 @@ struct secrets {
     struct secret *items[SECRETS_MAX];
     struct secret_host *hosts;
     size_t count, host_count;
+    char *values; /* a mapping of their own */
 };
 
 /* The arguments of --secret, --secret-header and --secret-command, in any order. */
@@ -44,6 +45,10 @@ MUST_CHECK bool secrets_take(struct secrets *secrets, const struct policy *polic
 void secrets_add_placeholders(const struct secrets *secrets, struct strings *env);
 /* Names, hosts and headers. */
 json_t *secrets_json(const struct secrets *secrets);
+/* No process that is forked from now on has the values, even before it executes anything. */
+void secrets_keep_from_forks(const struct secrets *secrets);
+/* For a process that is about to become a `bulkhead run` with the same options. */
+void secrets_restore_environment(const struct secrets *secrets);
 void secrets_wipe_values(struct secrets *secrets);
 void secrets_free(struct secrets *secrets);
 

@@ -54,13 +54,32 @@ bool service_start(struct service *service, struct service_plan *plan, json_t *f
     return service->has_started;
 }
 
+/* Before the VMM is served, so that whoever waits for that finds the files. */
+static bool hand_out(struct service *service, struct error *error)
+{
+    const struct service_plan *plan = service->plan;
+    const char *pem = inspection_ca_pem(&service->station.network.inspection);
+    AUTO_STRINGS struct strings placeholders = {0};
+    AUTO_BUFFER struct buffer lines = {0};
+    service->has_handed_out = true;
+    secrets_add_placeholders(&plan->access.secrets, &placeholders);
+    for (size_t i = 0; i < placeholders.count; i++) {
+        buffer_append(&lines, placeholders.items[i], strlen(placeholders.items[i]));
+        buffer_append(&lines, "\n", 1);
+    }
+    return (!plan->ca_path || replace_file(plan->ca_path, pem, pem ? strlen(pem) : 0, error)) &&
+           (!plan->env_path ||
+            replace_file(plan->env_path, buffer_bytes(&lines), lines.length, error));
+}
+
 bool service_turn(struct service *service, struct error *error)
 {
     if (service->published_version != service->station.network.messages_heard &&
         !timer_running(&service->publishing))
         timer_start(&service->loop, &service->publishing, PUBLISH_INTERVAL_MS);
     loop_turn(&service->loop, false);
-    return station_check(&service->station, error);
+    return station_check(&service->station, error) &&
+           (service->has_handed_out || !service->station.network.ready || hand_out(service, error));
 }
 
 void service_stop(struct service *service)

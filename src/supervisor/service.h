@@ -9,6 +9,7 @@ struct service_plan {
     const char *name;
     const char *tap_name; /* for the tap uplink */
     const char *json_path, *prometheus_path;
+    const char *ca_path, *env_path; /* what the guest needs for inspected hosts goes there */
 };
 
 /* What `gate serve` and `gate exec` have in common. */
@@ -19,7 +20,7 @@ struct service {
     struct watch signals;
     struct timer publishing;
     uint64_t published_version;
-    bool has_started;
+    bool has_started, has_handed_out;
 };
 
 /* `service` must be zeroed, but for `signals`, which signals_open() gave. Takes over `fields`, for

@@ -35,5 +35,6 @@ bool start_event_write(struct event_log *log, const struct access *access,
                   "setup_allow", rules_json(&access->setup_policy, false), "ceilings", ceilings,
                   "upstream_proxy",
                   proxy->host[0] ? json_sprintf("%s:%u", proxy->host, proxy->port) : json_null()));
+    json_object_set_new(fields, "secrets", secrets_json(&access->secrets));
     return event_log_write(log, "start", fields) || fail(error, "%s", log->failure.text);
 }

@@ -30,6 +30,7 @@ static void describe_job(struct codec *codec, struct job *job)
     describe_strings(codec, &job->env);
     describe_strings(codec, &job->setup);
     describe_strings(codec, &job->results);
+    describe_strings(codec, &job->authority);
     codec_text(codec, job->user, sizeof job->user);
     codec_text(codec, job->host_name, sizeof job->host_name);
     codec_text(codec, job->place, sizeof job->place);
@@ -108,6 +109,7 @@ void job_free(struct job *job)
     strings_free(&job->env);
     strings_free(&job->setup);
     strings_free(&job->results);
+    strings_free(&job->authority);
 }
 
 static char **find_variable(const struct strings *env, const char *assignment)

@@ -44,9 +44,10 @@ struct window_size {
 struct job {
     struct strings argv; /* if empty, nothing is executed */
     struct strings env;
-    struct strings setup; /* a command that runs first, as root; may be empty */
-    char user[USER_SIZE]; /* NAME or ID, then perhaps :GROUP; empty for the sandbox's own */
-    bool waits;           /* in place of a command: until a signal, or the end of the input */
+    struct strings setup;     /* a command that runs first, as root; may be empty */
+    struct strings authority; /* the sandbox's CA certificate, if it has one */
+    char user[USER_SIZE];     /* NAME or ID, then perhaps :GROUP; empty for the sandbox's own */
+    bool waits;               /* in place of a command: until a signal, or the end of the input */
     bool has_stdin, has_terminal;
     bool
         merge_output; /* standard error goes the same way as standard output, keeping their order */

@@ -39,7 +39,6 @@ static bool is_visible(const char *text)
     return !*text;
 }
 
-
 bool http_names_alike(const char *name, const char *known)
 {
     for (; *name && *known; name++, known++)
@@ -50,8 +49,8 @@ bool http_names_alike(const char *name, const char *known)
 
 bool http_field_is_reserved(const char *name)
 {
-    static const char *const reserved[] = {"connection",        "content-length",   "host",
-                                           "keep-alive",        "proxy-connection", "upgrade",
+    static const char *const reserved[] = {"connection",       "content-length",   "host",
+                                           "keep-alive",       "proxy-connection", "upgrade",
                                            "transfer-encoding"};
     for (size_t i = 0; i < COUNT_OF(reserved); i++)
         if (http_names_alike(name, reserved[i]))
@@ -142,7 +141,7 @@ const char *http_fault_text(enum http_fault fault)
         [FAULT_CUT_SHORT] = "the connection ended before it did",
         [FAULT_SERVER_NAME] = "its TLS handshake names another host than the one dialled",
         [FAULT_DISTRUST] = "the program does not trust the sandbox's certificate authority; point "
-"it at /etc/bulkhead/ca.pem",
+                           "it at /etc/bulkhead/ca.pem",
     };
     return texts[fault];
 }

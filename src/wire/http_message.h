@@ -9,6 +9,7 @@ enum {
     HTTP_FIELDS_MAX = 256,
     HTTP_DATA_MAX = 64 * KIB,
     HTTP_STREAMS_MAX = 100,
+    CLOSE_WHEN_IDLE = 1,
 };
 
 enum http_message_type {
@@ -19,7 +20,7 @@ enum http_message_type {
     HTTP_END,    /* of a body, with any trailers in `fields` */
     HTTP_CREDIT, /* `number` bytes of the stream have been passed on */
     HTTP_RESET,  /* with HTTP/2's error code in `number` */
-    HTTP_CLOSE,  /* the peer begins nothing more */
+    HTTP_CLOSE,  /* the peer begins nothing more; or with CLOSE_WHEN_IDLE, there is no peer */
     HTTP_FAULT,  /* the peer sent something unusable; `number` is an enum http_fault */
     HTTP_MESSAGE_TYPES
 };

@@ -25,11 +25,11 @@ enum inspection_message_type {
     INSPECTION_NAMES, /* with a file of them, one a line: all that its authority may vouch for */
     INSPECTION_GUEST, /* with the guest's socket of connection `id` */
     /* To the courier. */
-    INSPECTION_TRUST, /* with a file of certificates; if it has none, any `text` is the error */
-    INSPECTION_POLICY,      /* with a file; `secrets_usable` */
-    INSPECTION_SECRET,      /* `id` is for `name`, `port` and `header`; `text` is its variable */
-    INSPECTION_VALUE,       /* of secret `id`, until `expires`; empty if there is none now */
-    INSPECTION_UPSTREAM,    /* with the server's socket of connection `id` */
+    INSPECTION_TRUST,    /* with a file of certificates; if it has none, any `text` is the error */
+    INSPECTION_POLICY,   /* with a file; `secrets_usable` */
+    INSPECTION_SECRET,   /* `id` is for `name`, `port` and `header`; `text` is its variable */
+    INSPECTION_VALUE,    /* of secret `id`, until `expires`; empty if there is none now */
+    INSPECTION_UPSTREAM, /* with the server's socket of connection `id` */
     INSPECTION_UNREACHABLE, /* in its place; `text` says why, and `denied` if the policy did */
     /* To both. */
     INSPECTION_LINK, /* with a socket to the other one: connection `id` is for `name` and `port` */
