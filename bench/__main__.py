@@ -1,19 +1,19 @@
 """Measures Bulkhead beside a peer in the same run: `./dev bench [NAME...]`."""
+import importlib
 import sys
 
 import world
-from bench import audit, frames, images, memory, network, start, workspace
 
-BENCHMARKS = {"start": start.run, "network": network.run, "memory": memory.run,
-              "frames": frames.run, "workspace": workspace.run, "images": images.run,
-              "audit": audit.run}
+NAMES = ["start", "network", "memory", "frames", "inspection", "policy", "workspace", "images",
+         "audit", "recovery"]
 
 
 def main(names: list[str]) -> int:
-    if not world.exists() or not set(names) <= set(BENCHMARKS):
-        print(f"usage: ./dev bench [{' | '.join(BENCHMARKS)}]..., where namespaces can be made")
+    if not world.exists() or not set(names) <= set(NAMES):
+        print(f"usage: ./dev bench [{' | '.join(NAMES)}]..., where namespaces can be made")
         return 2
-    met = [outcome for name in names or BENCHMARKS for outcome in BENCHMARKS[name]()]
+    met = [outcome for name in names or NAMES
+           for outcome in importlib.import_module(f"bench.{name}").run()]
     print(f"{sum(met)} of {len(met)} targets met")
     return not all(met)
 

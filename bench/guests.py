@@ -5,7 +5,6 @@ import subprocess
 from prepare import BUILD, HOME, KERNEL_PACKAGE
 
 PLAIN = BUILD / "plain"
-STREAM = PLAIN / "bench/stream"
 ENV = {**os.environ, "BULKHEAD_HOME": str(HOME)}
 
 

@@ -5,3 +5,4 @@ executable('traffic-front-end', 'traffic/client.c', 'traffic/driver.c', 'traffic
   dependencies: [base, frame])
 executable('traffic-server', 'traffic/server.c', dependencies: dependency('threads'))
 executable('frame-cost', 'frame_cost.c', dependencies: [gate, supervisor])
+executable('policy-cost', 'policy_cost.c', dependencies: policy)

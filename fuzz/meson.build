@@ -1,6 +1,11 @@
 # With -Dlibfuzzer=true these search; otherwise they replay the files that they are given.
 driver = get_option('libfuzzer') ? [] : files('replay.c')
-foreach name : ['client_hello', 'dhcp', 'dns', 'frames', 'messages', 'rings', 'tcp', 'unpacker', 'vhost_user']
+foreach name : ['client_hello', 'dhcp', 'dns', 'frames', 'messages', 'policy', 'rings', 'tcp',
+    'unpacker', 'vhost_user']
   executable(name, name + '.c', driver, dependencies: [test_support, unpacker],
+    link_args: get_option('libfuzzer') ? ['-fsanitize=fuzzer'] : [])
+endforeach
+foreach name : ['courier', 'http']
+  executable(name, name + '.c', driver, dependencies: courier,
     link_args: get_option('libfuzzer') ? ['-fsanitize=fuzzer'] : [])
 endforeach

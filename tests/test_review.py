@@ -112,7 +112,8 @@ def test_p6_what_changed_on_the_host_is_never_overwritten_nor_written_through(bu
     (project / "olddir").symlink_to(scratch / "elsewhere")
     before = snapshot(project)
     assert changes(bulkhead, "diff", "box")["text"] == ("modified", "changed-on-host")
-    assert_refused(bulkhead("apply", "box"), "nothing was changed", "text changed on the host")
+    refusal = bulkhead("apply", "box")
+    assert refusal.returncode == 125 and "nothing was changed: text changed" in refusal.stderr
     assert_refused(bulkhead("apply", "--include-ignored", "box", ".env"), ".env changed on the host")
     assert_refused(bulkhead("apply", "box", "script", "olddir/b"), "nothing was changed", "olddir/b")
     assert snapshot(project) == before and os.listdir(scratch / "elsewhere") == ["a"]

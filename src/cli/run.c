@@ -114,6 +114,7 @@ static bool prepare(struct settings *settings, char **operands, struct error *er
         !tool_find(&tool_qemu, qemu, error))
         return false;
     job_take_command(&session->job, operands);
+    secrets_add_placeholders(&plan->access.secrets, &session->job.env);
     if (settings->setup) {
         strings_add(&session->job.setup, "/bin/sh");
         strings_add(&session->job.setup, "-c");
@@ -138,14 +139,16 @@ static bool prepare(struct settings *settings, char **operands, struct error *er
 }
 
 /* Returns only in the child, which supervises. The parent leaves once the command has started. */
-static bool fork_supervisor(int *detach_fd, struct error *error)
+static bool fork_supervisor(struct sandbox_plan *plan, struct error *error)
 {
+    int *detach_fd = &plan->detach_fd;
     AUTO_CLOSE int news = -1;
     char id[32] = "";
     struct child child = {.pid = make_pipe(&news, detach_fd) ? fork() : -1};
     if (child.pid <= 0)
         return child.pid == 0 || fail_errno(error, "cannot start a process");
     close_fd(detach_fd);
+    secrets_wipe_values(&plan->access.secrets);
     if (read_fully(news, id, sizeof id - 1) > 0)
         _exit(dprintf(STDOUT_FILENO, "%s\n", id) > 0 ? 0 : EXIT_OWN_FAILURE);
     child_wait(&child);
@@ -165,7 +168,7 @@ static int run(const struct command *command, char **arguments)
     bool parsed = options_parse(command, arguments, &settings, &outcome.error);
     if (result_open(settings.result_path, &result_fd, parsed ? &outcome.error : &error) && parsed &&
         prepare(&settings, arguments, &outcome.error) &&
-        (!settings.detach || fork_supervisor(&settings.plan.detach_fd, &outcome.error))) {
+        (!settings.detach || fork_supervisor(&settings.plan, &outcome.error))) {
         sandbox_run(&settings.plan, &outcome);
     } else {
         outcome.kind = OUTCOME_ERROR;

@@ -74,6 +74,7 @@ static const struct permit tree_writing[] = {
 static const struct permit seeking[] = {
     {"lseek", "finds the size of the archive that it was given", {ARG_IS(0, STDIN_FILENO)}},
     {"pread64", "reads layers where they lie", ANY_ARGUMENTS},
+    {"sendfile", "passes large files on without a copy", {ARG_IS(0, STDOUT_FILENO)}},
     {"pwrite64", "decompresses them into the scratch file that it was given", ANY_ARGUMENTS},
     {0},
 };

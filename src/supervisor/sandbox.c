@@ -240,10 +240,25 @@ static bool follow(struct sandbox *sandbox, struct error *error)
     return true;
 }
 
+/* The job brings the guest the certificate that it must trust. */
+static bool await_inspection(struct sandbox *sandbox, struct error *error)
+{
+    const struct inspection *inspection = &sandbox->station.network.inspection;
+    while (!inspection_is_ready(inspection) && session_is_open(&sandbox->session)) {
+        loop_turn(sandbox->station.loop, false);
+        if (!station_check(&sandbox->station, error))
+            return false;
+    }
+    if (inspection_ca_pem(inspection))
+        strings_add(&sandbox->plan->session.job.authority, inspection_ca_pem(inspection));
+    return true;
+}
+
 static bool supervise(struct sandbox *sandbox, struct error *error)
 {
     struct station *station = &sandbox->station;
-    if (sandbox->boot.restored && !follow(sandbox, error))
+    if (!await_inspection(sandbox, error) ||
+        (session_is_open(&sandbox->session) && !station->quarantined && !follow(sandbox, error)))
         return false;
     for (const char *sign = NULL; session_is_open(&sandbox->session);) {
         loop_turn(station->loop, false);

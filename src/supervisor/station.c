@@ -98,6 +98,7 @@ void station_init(struct station *station, struct loop *loop, struct access *acc
     signal(SIGIO, SIG_DFL);
     station->loop = loop;
     station->access = access;
+    secrets_keep_from_forks(&access->secrets);
     station->log.fd = station->entry.directory = station->host_markers = -1;
     station->orders.obey = obey;
     station->marker_news =
