@@ -8,9 +8,13 @@ PLAIN = BUILD / "plain"
 ENV = {**os.environ, "BULKHEAD_HOME": str(HOME)}
 
 
-def sandbox(*arguments: str) -> list[str]:
-    return [str(PLAIN / "bulkhead"), "run", "--accel", "tcg", "--cold", "-q", "--kernel",
+def warm_sandbox(*arguments: str) -> list[str]:
+    return [str(PLAIN / "bulkhead"), "run", "--accel", "tcg", "-q", "--kernel",
             str(KERNEL_PACKAGE), *arguments]
+
+
+def sandbox(*arguments: str) -> list[str]:
+    return warm_sandbox("--cold", *arguments)
 
 
 def output_of(command: list[str]) -> str:

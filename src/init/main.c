@@ -64,8 +64,8 @@ int main(void)
     }
     worker_open(&worker);
     memory_end_stalls(&worker.loop);
-    system_warm_caches();
-    /* A template is taken here. */
+    if (getenv(TEMPLATE_VARIABLE))
+        system_prepare_template();
     worker_await_job(&worker, port);
     worker_finish(&worker, run_job(&worker, &error), &error);
 }

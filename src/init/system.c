@@ -4,6 +4,7 @@
 #include <fcntl.h>
 #include <linux/random.h>
 #include <sys/ioctl.h>
+#include <sys/mman.h>
 #include <sys/mount.h>
 #include <sys/stat.h>
 #include <sys/syscall.h>
@@ -16,7 +17,8 @@
 
 enum {
     DEVICE_WAIT_MS = 20 * 1000,
-    WARMED_MAX = 2 * MIB
+    WARMED_MAX = 2 * MIB,
+    WIPED_SIZE = 32 * MIB
 };
 
 struct mount_point {
@@ -157,7 +159,7 @@ bool system_mount_root(bool keeps_disk, struct error *error)
     return mount_disks(keeps_disk, error) && enter_root(error) && furnish(error);
 }
 
-void system_warm_caches(void)
+static void warm_caches(void)
 {
     static const char *const used_by_most[] = {"/bin/sh", "/etc/passwd", "/etc/group"};
     for (size_t i = 0; i < COUNT_OF(used_by_most); i++) {
@@ -166,6 +168,23 @@ void system_warm_caches(void)
         for (size_t total = 0; total < WARMED_MAX && read(fd, bytes, sizeof bytes) > 0;)
             total += sizeof bytes;
     }
+}
+
+/* What the boot has freed is handed out first, and is zeroed then. A template leaves zeros out. */
+static void wipe_free_memory(void)
+{
+    uint8_t *pages = mmap(NULL, WIPED_SIZE, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
+    if (pages == MAP_FAILED)
+        return;
+    madvise(pages, WIPED_SIZE, MADV_NOHUGEPAGE);
+    madvise(pages, WIPED_SIZE, MADV_POPULATE_WRITE);
+    munmap(pages, WIPED_SIZE);
+}
+
+void system_prepare_template(void)
+{
+    warm_caches();
+    wipe_free_memory();
 }
 
 static bool set_clock_and_seed(const struct job *job, struct error *error)

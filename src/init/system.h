@@ -10,7 +10,7 @@
 int system_boot(struct error *error);
 /* The image, under an overlay on the scratch disk, becomes the root. */
 MUST_CHECK bool system_mount_root(bool keeps_disk, struct error *error);
-/* Reads what nearly every job will, so that a template holds it. */
-void system_warm_caches(void);
+/* Puts in what nearly every job will read, and takes out what none will. */
+void system_prepare_template(void);
 /* Gives a clone of a template its own randomness and names, and the right time. */
 MUST_CHECK bool system_become_unique(const struct job *job, struct error *error);

@@ -65,6 +65,7 @@ int boot_start(struct boot *boot, struct station *station, int image, int old_di
     if (!cold && template_find(&boot->template, boot->machine, image) &&
         (channel = restore(boot, station, image, error)) >= 0)
         return channel;
+    boot->machine->becomes_template = !cold;
     if (station->quarantined)
         error_set(error, "it was quarantined before it had started");
     return !station->quarantined && !station->network.has_link && make_disk(boot, station, error) &&

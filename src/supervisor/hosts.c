@@ -2,14 +2,12 @@
 
 #include <fcntl.h>
 #include <netdb.h>
-#include <pthread.h>
 #include <unistd.h>
 
 #include "base/io.h"
 #include "base/text.h"
 
 enum {
-    THREADS_MAX = 32,
     FRESH_MS = 5000, /* getaddrinfo tells no TTL; this only spares a burst its repeats */
 };
 
@@ -53,15 +51,13 @@ static void *run_errands(void *socket_number)
 
 static void add_thread(struct hosts *hosts)
 {
-    pthread_t thread;
+    pthread_t *thread = &hosts->each_thread[hosts->threads];
     int socket = fcntl(hosts->threads_end, F_DUPFD_CLOEXEC, 0);
     /* NOLINTNEXTLINE(performance-no-int-to-ptr) */
-    if (socket >= 0 && pthread_create(&thread, NULL, run_errands, (void *)(intptr_t)socket) == 0) {
-        pthread_detach(thread);
+    if (socket >= 0 && pthread_create(thread, NULL, run_errands, (void *)(intptr_t)socket) == 0)
         hosts->threads++;
-    } else {
+    else
         close_fd(&socket);
-    }
 }
 
 static void tell_waiters(struct host *host)
@@ -77,7 +73,7 @@ static void tell_waiters(struct host *host)
 static void dispatch(struct hosts *hosts)
 {
     while (!list_empty(&hosts->queue)) {
-        if (hosts->busy == hosts->threads && hosts->threads < THREADS_MAX)
+        if (hosts->busy == hosts->threads && hosts->threads < RESOLVER_THREADS_MAX)
             add_thread(hosts);
         if (hosts->busy == hosts->threads && hosts->busy > 0)
             return;
@@ -177,6 +173,9 @@ void hosts_close(struct hosts *hosts)
         return;
     watch_close(hosts->loop, &hosts->answers);
     close_fd(&hosts->threads_end);
+    /* One that waits for a name server is not worth waiting for. */
+    for (size_t i = 0; hosts->busy == 0 && i < hosts->threads; i++)
+        pthread_join(hosts->each_thread[i], NULL);
     for (size_t i = 0; i < hosts->by_name.count; i++)
         free(hosts->by_index[i]);
     free(hosts->by_index);

@@ -2,6 +2,8 @@
  * host's resolver says of it. */
 #pragma once
 
+#include <pthread.h>
+
 #include "base/loop.h"
 #include "base/table.h"
 #include "policy/address.h"
@@ -9,7 +11,8 @@
 
 enum {
     HOSTS_MAX = 16384,
-    HOST_ADDRESSES_MAX = 8
+    HOST_ADDRESSES_MAX = 8,
+    RESOLVER_THREADS_MAX = 32
 };
 
 struct resolution {
@@ -39,6 +42,7 @@ struct hosts {
     struct host **by_index;
     struct watch answers;
     int threads_end;
+    pthread_t each_thread[RESOLVER_THREADS_MAX];
     unsigned threads, busy;
     struct list queue;
 };

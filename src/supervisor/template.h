@@ -4,7 +4,7 @@
 #include "supervisor/template_file.h"
 #include "supervisor/vmm.h"
 
-#define TEMPLATES_SIZE_MAX GIB
+#define TEMPLATES_SIZE_MAX (2 * GIB)
 
 struct vm_template {
     char path[PATH_MAX]; /* empty if none is to be used or made */

@@ -56,8 +56,9 @@ static void add_kernel(struct strings *argv, const struct machine *machine)
                     (uintmax_t)tsc_khz());
     OPTION(argv, "-kernel", "%s", machine->kernel.image);
     OPTION(argv, "-initrd", "%s", machine->kernel.initrd);
-    OPTION(argv, "-append", "console=ttyS0 quiet reboot=t panic=-1 cryptomgr.notests%s%s", timing,
-           machine->keeps_disk ? " " KEEPS_DISK_VARIABLE "=1" : "");
+    OPTION(argv, "-append", "console=ttyS0 quiet reboot=t panic=-1 cryptomgr.notests%s%s%s", timing,
+           machine->keeps_disk ? " " KEEPS_DISK_VARIABLE "=1" : "",
+ machine->becomes_template ? " " TEMPLATE_VARIABLE "=1" : "");
 }
 
 static void add_disk(struct strings *argv, const char *id, int fd, const char *mode)

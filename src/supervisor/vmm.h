@@ -14,6 +14,7 @@ struct machine {
     uint64_t memory, disk;
     bool keeps_disk;
     bool awaits_template; /* in place of booting */
+    bool becomes_template;
     struct kernel kernel;
 };
 

@@ -14,8 +14,9 @@ enum {
     USER_SIZE = 256,
 };
 
-/* On the kernel's command line, since init mounts the disk before it has a job. */
+/* On the kernel's command line, for what init does before it has a job. */
 #define KEEPS_DISK_VARIABLE "BULKHEAD_KEEPS_DISK"
+#define TEMPLATE_VARIABLE "BULKHEAD_BECOMES_TEMPLATE"
 
 enum guest_message_type {
     GUEST_HELLO,
