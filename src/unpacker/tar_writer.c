@@ -1,6 +1,7 @@
 #include "unpacker/tar_writer.h"
 
 #include <stdio.h>
+#include <sys/sendfile.h>
 #include <tar.h>
 
 #include "base/bytes.h"
@@ -11,7 +12,8 @@
 enum {
     LONG_NAME_TYPE = 'L',
     LONG_TARGET_TYPE = 'K',
-    PAX_TYPE = 'x'
+    PAX_TYPE = 'x',
+    UNCOPIED_MIN = 64 * KIB
 };
 
 struct header {
@@ -112,7 +114,17 @@ static bool flush(struct output *out, size_t threshold)
 
 static bool put_data(struct output *out, struct extent data)
 {
-    for (uint64_t at = 0; at < data.size; at += READ_SIZE) {
+    uint64_t at = 0;
+    if (data.size >= UNCOPIED_MIN) {
+        if (!flush(out, 0))
+            return false;
+        /* Whatever this leaves is copied, and that way names the cause of a failure. */
+        off_t place = (off_t)data.start;
+        for (ssize_t count;
+             at < data.size && (count = sendfile(out->fd, data.fd, &place, data.size - at)) > 0;)
+            at += (uint64_t)count;
+    }
+    for (; at < data.size; at += READ_SIZE) {
         size_t length = MIN(READ_SIZE, data.size - at);
         if (!extent_read(data, at, buffer_reserve(&out->pending, length), length, out->error))
             return false;
