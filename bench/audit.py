@@ -4,7 +4,9 @@ import os
 import subprocess
 import tempfile
 import time
+from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
+from statistics import mean
 from typing import Any, Callable, NamedTuple
 
 from bench.guests import ENV, PLAIN, sandbox
@@ -100,15 +102,15 @@ def fleet(folder: Path, count: int) -> list[str]:
     return bulkhead("report", folder, "--inventory", inventory.name, "--html", folder / "page.html")
 
 
-def at_size(make: Callable[[Path, int], list[str]], count: int, homes: Path) -> Cost:
-    with tempfile.TemporaryDirectory() as folder:
-        return measure(make(Path(folder), count), str(homes / f"{make.__name__}-{count}"))
-
-
 def scaling(title: str, make: Callable[[Path, int], list[str]], count: int,
             homes: Path) -> list[bool]:
-    _, small, _ = at_size(make, count // SMALLER, homes)
-    _, large, memory = at_size(make, count, homes)
+    """The small runs go beside the large one, so that the machine's other work slows both."""
+    with (tempfile.TemporaryDirectory() as one, tempfile.TemporaryDirectory() as other,
+          ThreadPoolExecutor(1) as beside):
+        part, whole = make(Path(one), count // SMALLER), make(Path(other), count)
+        large_run = beside.submit(measure, whole, str(homes / make.__name__))
+        small = mean(measure(part, f"{one}/.home-{each}").cpu_seconds for each in range(SMALLER))
+        _, large, memory = large_run.result()
     return [judge(f"{title}, memory", memory, " MiB", "at most", 256),
             judge(f"{title}, growth", large / small / SMALLER, "x", "at most", GROWTH_MAX,
                   f"CPU for each: {count} in {large:.3g} s, {count // SMALLER} in {small:.3g} s")]
@@ -124,7 +126,7 @@ def run() -> list[bool]:
         live = bulkhead("audit", "--json")
         for title, command, home in [("audit", live, "empty"),
                                      ("audit, Debian's tree", audit_of_debian(homes), "empty"),
-                                     ("audit, all imported", live, f"cve_records-{RECORDS}")]:
+                                     ("audit, all imported", live, "cve_records")]:
             audits = [measure(command, str(homes / home)).seconds for _ in starts]
             met.append(compare(title, audits, "cold start", starts, "s", "at most", 0.1))
     return met

@@ -1,11 +1,13 @@
 """`image import`, `ls` and `rm`, and guest kernels."""
 import gzip
+import hashlib
 import io
 import json
 import lzma
 import shutil
 import subprocess
 import tarfile
+import time
 
 import pytest
 
@@ -108,6 +110,22 @@ def test_a_record_without_env_and_user_still_opens(bulkhead):
     assert bulkhead.shell("true", "--image", "tiny").returncode == 0
     record.write_text(json.dumps({**fields, "env": ["A=b", 7]}))
     assert_refused(bulkhead.shell("true", "--image", "tiny"), "damaged")
+
+
+def test_the_built_in_image_has_a_digest_that_a_new_cache_repeats(bulkhead):
+    (bulkhead.home / "cache").unlink()
+    cache = bulkhead.home / "cache/busybox"
+    cache.parent.mkdir()
+    cache.with_name("kernels").symlink_to(prepare.HOME / "cache/kernels")
+    digests = set()
+    for umask in 0o022, 0o077:
+        assert bulkhead.run("--cold", "--timeout", "1ms", "true", umask=umask).returncode == 124
+        digests |= {bulkhead.events("start")[0]["image_digest"],
+                    *("sha256:" + hashlib.sha256(each.read_bytes()).hexdigest()
+                      for each in cache.iterdir())}
+        shutil.rmtree(cache)
+        time.sleep(1)
+    assert len(digests) == 1
 
 
 def test_a_kernel_without_the_drivers_says_so(bulkhead):

@@ -2,6 +2,7 @@
 #pragma once
 
 #include "base/home.h"
+#include "image/store.h"
 
 extern const struct tool tool_sqfstar, tool_mksquashfs;
 
@@ -15,5 +16,5 @@ struct built_root {
 MUST_CHECK bool root_from_archive(int input, const char *name, const char *work,
                                   struct built_root *built, struct error *error);
 /* Made from the host's static busybox, and cached. */
-MUST_CHECK bool root_open_built_in(int *fd, struct error *error);
+MUST_CHECK bool root_open_built_in(struct image *image, struct error *error);
 MUST_CHECK bool root_find_busybox(char path[PATH_MAX], struct error *error);

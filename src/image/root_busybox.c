@@ -7,8 +7,9 @@
 #include "base/digest.h"
 #include "base/process.h"
 #include "image/root.h"
+#include "image/shelf.h"
 
-#define RECIPE_VERSION "1"
+#define RECIPE_VERSION "2"
 
 const struct tool tool_mksquashfs = {"mksquashfs", "squashfs-tools"};
 static const struct tool busybox = {"busybox", "busybox-static"};
@@ -77,18 +78,33 @@ static bool lay_out(const char *root, const char *program, struct error *error)
     return true;
 }
 
-static bool build(const char *program, const char *cache, const char *image, struct error *error)
+/* With a fixed time, so that the same busybox gives the same digest on every host. */
+static bool squash(const char *root, const char *built, struct error *error)
+{
+    char program[PATH_MAX];
+    const char *const argv[] = {program, root,   built,    "-all-root",    "-no-xattrs", "-noI",
+                                "-noD",  "-noF", "-quiet", "-no-progress", NULL};
+    const struct spawn spawn = {.argv = argv,
+                                .env = (const char *[]){"SOURCE_DATE_EPOCH=1000000000", NULL}};
+    return tool_find(&tool_mksquashfs, program, error) &&
+           (child_run(&spawn, NULL, error) || fail(error, "mksquashfs failed: %s", error->text));
+}
+
+/* The file is named by its digest, and `link` points to it. */
+static bool build(const char *program, const char *cache, const char *link, struct error *error)
 {
     AUTO_STAGING struct staging work = {0};
     AUTO_BUFFER struct buffer bytes = {0};
-    char root[PATH_MAX], built[PATH_MAX];
-    const char *const arguments[] = {root,   built,  "-all-root", "-no-xattrs",   "-noI",
-                                     "-noD", "-noF", "-quiet",    "-no-progress", NULL};
-    return staging_open(&work, cache, error) && path_join(root, work.path, "root", error) &&
-           path_join(built, work.path, "image", error) && lay_out(root, program, error) &&
-           tool_run(&tool_mksquashfs, arguments, NULL, NULL, error) &&
-           read_file(built, 64 * MIB, &bytes, error) &&
-           replace_file(image, buffer_bytes(&bytes), bytes.length, error);
+    char root[PATH_MAX], built[PATH_MAX], image[PATH_MAX];
+    if (!staging_open(&work, cache, error) || !path_join(root, work.path, "root", error) ||
+        !path_join(built, work.path, "image", error) || !lay_out(root, program, error) ||
+        !squash(root, built, error) || !read_file(built, 64 * MIB, &bytes, error))
+        return false;
+    struct digest digest = digest_of(buffer_bytes(&bytes), bytes.length);
+    return path_join(image, cache, digest.hex, error) &&
+           replace_file(image, buffer_bytes(&bytes), bytes.length, error) &&
+           ((unlink(built) == 0 && symlink(digest.hex, built) == 0 && rename(built, link) == 0) ||
+            fail_errno(error, "cannot write %s", link));
 }
 
 /* The superblock says how many bytes are in use. */
@@ -106,22 +122,26 @@ static bool looks_whole(int fd)
            used <= (uint64_t)status.st_size;
 }
 
-bool root_open_built_in(int *fd, struct error *error)
+static bool open_cached(const char *link, struct image *image)
 {
-    char program[PATH_MAX], cache[PATH_MAX], image[PATH_MAX];
+    struct digest digest = {""};
+    AUTO_CLOSE int fd = open(link, O_RDONLY | O_CLOEXEC);
+    if (!looks_whole(fd) || readlink(link, digest.hex, sizeof digest.hex - 1) < 0)
+        return false;
+    image->fd = take_fd(&fd);
+    return text_format(image->digest, sizeof image->digest, DIGEST_PREFIX "%s", digest.hex);
+}
+
+bool root_open_built_in(struct image *image, struct error *error)
+{
+    char program[PATH_MAX], cache[PATH_MAX], link[PATH_MAX];
     struct digest key;
     if (!root_find_busybox(program, error) || !home_directory(HOME_CACHE, "busybox", cache, error))
         return false;
     if (!digest_of_identity(program, RECIPE_VERSION, &key))
         return fail_errno(error, "cannot read %s", program);
-    if (!path_join(image, cache, key.hex, error))
-        return false;
-    *fd = open(image, O_RDONLY | O_CLOEXEC);
-    if (looks_whole(*fd))
-        return true;
-    close_fd(fd);
-    if (!build(program, cache, image, error))
-        return false;
-    *fd = open(image, O_RDONLY | O_CLOEXEC);
-    return *fd >= 0 || fail_errno(error, "cannot read %s", image);
+    return path_join(link, cache, key.hex, error) &&
+           (open_cached(link, image) ||
+            (build(program, cache, link, error) &&
+             (open_cached(link, image) || fail_errno(error, "cannot read %s", link))));
 }

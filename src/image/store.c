@@ -74,7 +74,7 @@ bool image_open(const char *name, struct image *image, struct error *error)
     char path[PATH_MAX];
     *image = (struct image){.fd = -1};
     if (text_equal(name, BUILT_IN_IMAGE))
-        return root_open_built_in(&image->fd, error);
+        return root_open_built_in(image, error);
     if (!pull_if_missing(name, error) || !shelf_open(&shelf, LOCK_SH, error) ||
         !find_record(&shelf, name, path, error))
         return false;

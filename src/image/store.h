@@ -8,7 +8,7 @@
 
 struct image {
     int fd;
-    char digest[80];    /* empty for the built-in one */
+    char digest[80];
     struct strings env; /* each NAME=VALUE */
     char user[256];     /* as the image spells it: USER or USER:GROUP, by name or number; or "" */
 };
