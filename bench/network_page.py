@@ -9,7 +9,8 @@ from typing import Any, NamedTuple
 from bench.report import is_met
 
 ROOT = Path(__file__).resolve().parent.parent
-RESULTS, PAGE, PLOT = ROOT / "build/network.json", ROOT / "docs/performance.md", ROOT / "docs/network.svg"
+RESULTS = ROOT / "build/network.json"
+PAGE, PLOT = ROOT / "docs/performance.md", ROOT / "docs/network.svg"
 MEASURES = {"out": "Out, Gbit/s", "in": "In, Gbit/s", "cpu-out": "CPU out, s/GiB",
             "cpu-in": "CPU in, s/GiB", "round-trips": "Round trip, µs",
             "connections": "Connections/s", "datagrams": "UDP echoes/s"}
@@ -39,7 +40,8 @@ def targets(results: dict[str, Samples]) -> list[Target]:
     return [*(Target(f"{title}: {key}", median(ours[key]) / median(theirs[key]), "x",
                      "at least" if key in ("out", "in", "connections") else "at most", goal)
               for title, (ours, theirs), goals in rows for key, goal in goals.items()),
-            Target("a flow in the gate", flows["crowded"]["bytes-per-flow"][0], " B", "at most", 1024),
+            Target("a flow in the gate", flows["crowded"]["bytes-per-flow"][0], " B",
+                   "at most", 1024),
             Target("idle: cpu", idle["Bulkhead"]["cpu"][0], " µs/s", "at most", 0)]
 
 
@@ -60,8 +62,9 @@ def cell(samples: list[float] | None) -> str:
 
 
 def figures(machine: dict[str, Any], results: dict[str, Samples]) -> str:
+    rounds = len(results["no-vm"]["passt"]["out"])
     parts = ["{processor}, {cores} cores; Linux {kernel}; {qemu}; {passt}.\n".format(**machine)
-             + f"Medians of {len(results['no-vm']['passt']['out'])} rounds, with their quartiles.\n",
+             + f"Medians of {rounds} rounds, with their quartiles.\n",
              f"![Throughput of each back end]({PLOT.name})\n"]
     for key, title in SET_UPS.items():
         parts.append(table([title, *MEASURES.values()], [
@@ -82,9 +85,9 @@ def panel(title: str, bars: dict[str, list[float]], left: int, top: int) -> list
     shapes = [f'<text x="{left}" y="{top}" font-weight="bold">{title}</text>']
     for row, (name, samples) in enumerate(bars.items()):
         low, middle, high = (round(left + 130 + each * scale) for each in quantiles(samples))
-        y, colour = top + 22 * (row + 1), "#1f6feb" if name.startswith("Bulkhead") else "#afb8c1"
+        y, ink = top + 22 * (row + 1), "#1f6feb" if name.startswith("Bulkhead") else "#afb8c1"
         shapes += [f'<text x="{left}" y="{y}">{name}</text>',
-                   f'<path d="M{left + 130} {y - 4}H{middle}" stroke="{colour}" stroke-width="16"/>',
+                   f'<path d="M{left + 130} {y - 4}H{middle}" stroke="{ink}" stroke-width="16"/>',
                    f'<path d="M{low} {y - 4}H{high}" stroke="black"/>',
                    f'<text x="{high + 6}" y="{y}">{number(median(samples))}</text>']
     return shapes

@@ -17,7 +17,8 @@ FRAME = bytes(PACKET)
 def pcapng(frames, order="<"):
     def block(kind, body):
         body += bytes(-len(body) % 4)
-        return struct.pack(f"{order}II", kind, len(body) + 12) + body + struct.pack(f"{order}I", len(body) + 12)
+        size = struct.pack(f"{order}I", len(body) + 12)
+        return struct.pack(f"{order}I", kind) + size + body + size
     return (block(0x0a0d0d0a, struct.pack(f"{order}IHHq", 0x1a2b3c4d, 1, 0, -1))
             + block(1, struct.pack(f"{order}HHI", 1, 0, 0)) + b"".join(
                 block(6, struct.pack(f"{order}5I", 0, 0, 5_000_007, len(each), len(each)) + each)
@@ -41,7 +42,8 @@ def test_each_dropped_frame_is_printed_with_its_rule_and_why(bulkhead):
         "frame 3: frame-short: shorter than an Ethernet header", "3 frames: 1 accepted, 2 dropped"]
 
 
-@pytest.mark.parametrize("data", [pcap([FRAME], 1, [(5, 7)]), pcapng([FRAME]), pcapng([FRAME], ">")],
+@pytest.mark.parametrize("data",
+                         [pcap([FRAME], 1, [(5, 7)]), pcapng([FRAME]), pcapng([FRAME], ">")],
                          ids=["pcap", "pcapng", "big-endian"])
 def test_ethernet_captures(bulkhead, data):
     result = check(bulkhead, data, "--json", "--write", "out.pcap")
@@ -53,7 +55,8 @@ def test_ethernet_captures(bulkhead, data):
 def test_segments_keep_their_records_time_to_the_nanosecond_even_when_written_in_place(bulkhead):
     large = offloaded(ETHERNET / Dot1Q() / IP4 / TCP() / bytes(2500), gso_type=TCP4, gso_size=1000)
     times = [(1, 123_456_789), (2, 5)]
-    check(bulkhead, pcap([large, offloaded(PACKET)], times=times, magic=0xa1b23c4d), "--write", "in.pcap")
+    check(bulkhead, pcap([large, offloaded(PACKET)], times=times, magic=0xa1b23c4d),
+          "--write", "in.pcap")
     magic, records = written(bulkhead, "in.pcap")
     assert magic == 0xa1b23c4d and [time for time, _ in records] == [times[0]] * 3 + [times[1]]
 

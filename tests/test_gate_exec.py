@@ -24,12 +24,14 @@ def attach(name, flags=0x5002):
 
 
 def links():
-    return sorted(link["ifname"] for link in json.loads(subprocess.check_output(["ip", "-j", "link"])))
+    links = json.loads(subprocess.check_output(["ip", "-j", "link"]))
+    return sorted(link["ifname"] for link in links)
 
 
 def test_firecrackers_calls_work_and_no_frame_is_lost_under_load(bulkhead, tap):
     bulkhead.env["PYTHONPATH"] = str(TESTS)
-    process = bulkhead.spawn("gate", "exec", "--counters", "counters.json", "--max-bytes", "60M", "--",
+    process = bulkhead.spawn("gate", "exec", "--counters", "counters.json",
+                             "--max-bytes", "60M", "--",
                              sys.executable, TESTS / "helpers/like_firecracker.py", 2000,
                              stdin=subprocess.PIPE)
     report = json.loads(process.stdout.readline() or process.stderr.read())
@@ -50,7 +52,8 @@ def test_the_vmms_status_and_descriptors_pass_through(bulkhead, script, status):
     bulkhead.env["GIVEN"] = "variable"
     result = bulkhead("gate", "exec", "bash", "-c", f"cat; echo $GIVEN >&{writer}; {script}",
                       input=b"input", pass_fds=[writer])
-    assert (result.returncode, result.stdout, os.read(reader, 99)) == (status, b"input", b"variable\n")
+    assert (result.returncode, result.stdout) == (status, b"input")
+    assert os.read(reader, 99) == b"variable\n"
 
 
 def test_a_vmm_that_is_not_there(bulkhead):

@@ -19,7 +19,8 @@ from support.packets import (GATEWAY, GATEWAY6, GATEWAY_MAC, GUEST6, GUEST_MAC, 
 from support.servers import MIB, echo, seeded_bytes, world_socket
 
 LINK = Ether(src=GUEST_MAC.hex(":"), dst=GATEWAY_MAC.hex(":"))
-SERVER_RULES = ["--allow", f"[{world.SERVER6}]:1-65535", "--allow", f"udp://[{world.SERVER6}]:1-65535"]
+SERVER_RULES = ["--allow", f"[{world.SERVER6}]:1-65535",
+                "--allow", f"udp://[{world.SERVER6}]:1-65535"]
 PING = IPv6(src=GUEST6, dst=GATEWAY6) / ICMPv6EchoRequest(id=5, data=b"odd")
 SOLICITATION = IPv6(src="fe80::7", dst="ff02::2") / ICMPv6ND_RS()
 
@@ -77,7 +78,8 @@ def test_refusals_come_back_at_once(gate):
     assert refusal[ICMPv6DestUnreach].code == 1
     for closed_or_denied in world.SERVER6, "2001:db8::11":
         refusal = ask(guest, udp_record(closed_or_denied, 9, b"x"))[ICMPv6DestUnreach]
-        assert (refusal.code, refusal.payload.dst, refusal[UDPerror].sport) == (4, closed_or_denied, 5000)
+        assert (refusal.code, refusal.payload.dst) == (4, closed_or_denied)
+        assert refusal[UDPerror].sport == 5000
 
 
 def test_a_path_that_does_not_work_is_never_accepted(gate, serve):

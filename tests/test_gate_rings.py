@@ -187,7 +187,7 @@ def test_written_pages_are_logged_during_a_migration(gate):
     guest.settle()
     log = int.from_bytes(mmap.mmap(log_fd, 4096)[:], "little")
     pages = {page for page in range(MEMORY_SIZE // 4096) if log >> page & 1}
-    assert pages == {address // 4096 for address in (guest.rx.buffers, guest.rx.used, guest.tx.used)}
+    assert pages == {place // 4096 for place in (guest.rx.buffers, guest.rx.used, guest.tx.used)}
     guest.ask(vu.SEND_RARP, bytes(8))
     os.close(log_fd)
 

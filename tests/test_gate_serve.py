@@ -75,8 +75,8 @@ def test_a_socket_that_is_in_use_or_not_ours_is_left_alone(bulkhead, gate, scrat
 
 def test_counters_are_kept_as_json_and_for_prometheus(bulkhead, gate, serve):
     server = serve(echo)
-    guest = gate("--allow", f"{world.SERVER}:{server.port}", "--counters", "vm1.json", "--prometheus",
-                 "vm1.prom").guest()
+    guest = gate("--allow", f"{world.SERVER}:{server.port}", "--counters", "vm1.json",
+                 "--prometheus", "vm1.prom").guest()
     Connection(guest, server.port).open()
     Connection(guest, 22, guest_port=9).greet()
     guest.send(bytes(20))
@@ -89,7 +89,8 @@ def test_counters_are_kept_as_json_and_for_prometheus(bulkhead, gate, serve):
     assert samples()["bulkhead_gate_dropped_frames_total", "vm1", "csum-in-header"] == 0
     assert samples()["bulkhead_gate_frames_total", "vm1", "from-guest"] == 4
     report = json.loads((bulkhead.workspace / "vm1.json").read_text())
-    assert [report[key] for key in ("schema", "connected", "flows_open", "denials")] == [1, True, 1, 1]
+    assert [report[key] for key in ("schema", "flows_open", "denials")] == [1, 1, 1]
+    assert report["connected"] is True
     assert report["dropped"]["frame-short"] == 1 and report["counters"]["vq-loop"] == 0
 
 
@@ -151,7 +152,8 @@ def test_segmenting_in_software_loses_nothing(bulkhead, gate, tap, host_side, wh
 def test_tiny_segments_are_spread_over_many_turns(gate, tap):
     served = gate("--uplink", tap)
     guest = served.guest()
-    guest.send(offloaded(ETHERNET / Dot1Q() / IP4 / TCP(flags="A") / bytes(8000), gso_type=TCP4, gso_size=8))
+    guest.send(offloaded(ETHERNET / Dot1Q() / IP4 / TCP(flags="A") / bytes(8000), gso_type=TCP4,
+                         gso_size=8))
 
     def arrived():
         link, = json.loads(subprocess.check_output("ip -j -s link show up0".split()))
@@ -161,7 +163,8 @@ def test_tiny_segments_are_spread_over_many_turns(gate, tap):
     assert served.report["mended"]["work-budget"] >= 5
 
 
-@pytest.mark.parametrize("network, layer, field", [(IP4, ICMP, "nexthopmtu"), (IP6, ICMPv6PacketTooBig, "mtu")])
+@pytest.mark.parametrize("network, layer, field", [
+    (IP4, ICMP, "nexthopmtu"), (IP6, ICMPv6PacketTooBig, "mtu")])
 def test_a_packet_above_the_mtu_is_answered_as_a_router_would(gate, tap, network, layer, field):
     guest = gate("--uplink", tap, "--mtu", 1400).guest()
     guest.send(offload() + bytes(ETHERNET / network / UDP() / bytes(1400)))

@@ -88,8 +88,9 @@ def test_names_and_denials_are_capped(bulkhead, gate):
     assert len(bulkhead.events("denied")) == 1000 and len(served.stderr.splitlines()) == 102
 
 
-@pytest.mark.parametrize("question", [b"\xc0\x0c\0\1\0\1", b"\5abc", b"\x3f" + b"a" * 63 * 5, b"\0"],
-                         ids=["pointer", "cut", "long", "no-type"])
+@pytest.mark.parametrize("question", [
+    b"\xc0\x0c\0\1\0\1", b"\5abc", b"\x3f" + b"a" * 63 * 5, b"\0"
+], ids=["pointer", "cut", "long", "no-type"])
 def test_a_malformed_query_gets_a_format_error(gate, question):
     served = gate()
     query = bytes.fromhex("000101000001000000000000") + question

@@ -1,4 +1,5 @@
 """The TCP translator, driven segment by segment with no VM."""
+import fcntl
 import os
 import socket
 import struct
@@ -8,13 +9,14 @@ import time
 import pytest
 
 import world
-from support.frontend import EVENT_INDEX, GUEST_CSUM, GUEST_TSO4, MERGEABLE
+from support.frontend import EVENT_INDEX, GUEST_CSUM, GUEST_TSO4, LOG_ALL, MERGEABLE, SET_LOG_BASE
 from support.guest_tcp import Connection, Exchange, distance
 from support.packets import ACK, FIN, GATEWAY, PSH, RST, SYN
 from support.product import cpu_seconds, descriptors, wait_for
 from support.servers import MIB, echo, read_all, reset, seeded_bytes, world_socket
 
 NO_OFFLOADS = GUEST_CSUM | GUEST_TSO4 | MERGEABLE | EVENT_INDEX
+SIOCOUTQNSD = 0x894b  # how much a socket has not yet sent
 
 
 @pytest.fixture
@@ -105,9 +107,9 @@ def test_options_are_bounded_and_the_segment_size_clamped(gate, serve, options, 
 def test_impossible_endpoints_are_never_dialled(bulkhead, gate):
     served = gate("--allow", f"{world.SERVER}:1-65535", "--allow", "127.0.0.1:1-65535")
     guest = served.guest()
-    for address, port, guest_port in [("0.0.0.0", 80, 1), ("127.0.0.1", 80, 1), ("224.0.0.1", 80, 1),
-                                      ("255.255.255.255", 80, 1), (world.SERVER, 0, 1),
-                                      (world.SERVER, 80, 0)]:
+    for address, port, guest_port in [("0.0.0.0", 80, 1), ("127.0.0.1", 80, 1),
+                                      ("224.0.0.1", 80, 1), ("255.255.255.255", 80, 1),
+                                      (world.SERVER, 0, 1), (world.SERVER, 80, 0)]:
         guest.send(Connection(guest, port, address, guest_port).syn())
     assert Connection(guest, 80, GATEWAY).greet().flags & RST
     assert Connection(guest, 80, "198.18.0.77").greet().flags & RST
@@ -200,6 +202,52 @@ def test_a_full_ring_loses_nothing(gate, listener):
     wait_for(lambda: guest.rx.waiting() >= 16)
     assert connection.read(len(data)) == data
     assert "limit-backlog" not in served.stop()
+
+
+def test_no_byte_is_left_behind_by_a_short_read(guest, listener):
+    """Urgent data stops a read early, and a frame's last few bytes need a frame of their own."""
+    connection, peer = open_pair(guest, listener, scale=10)
+    threading.Thread(target=peer.sendall, args=[bytes(2 * MIB)]).start()
+    connection.read(2 * MIB)  # so that the socket's buffer has grown
+    for size in 30000, 64240 + 700, 64240 + 3, 30000, 20000:
+        data = seeded_bytes(size, size)
+        connection.send(window=0)
+        guest.settle()
+        peer.sendall(data)
+        if size == 20000:
+            peer.send(b"!", socket.MSG_OOB)
+            peer.sendall(b"after")
+            data += b"!after"
+        wait_for(lambda: not any(fcntl.ioctl(peer, SIOCOUTQNSD, bytes(4))))
+        guest.settle()
+        connection.send()
+        assert connection.read(len(data)) == data
+
+
+def test_payload_read_straight_into_the_guest_is_logged_for_a_migration(guest, listener):
+    connection, peer = open_pair(guest, listener, scale=10)
+    with open(os.memfd_create("log"), "r+b", buffering=0) as log:
+        log.truncate(4096)
+        guest.ask(SET_LOG_BASE, struct.pack("<QQ", 4096, 0), [log.fileno()])
+        guest.set_features(guest.features | LOG_ALL)
+        threading.Thread(target=peer.sendall, args=[b"x" * 500_000]).start()
+        connection.read(500_000)
+        logged = int.from_bytes(log.read(), "little")
+    written = [at // 4096 for at in range(guest.rx.buffers, 2 * MIB, 4096)
+               if b"xxx" in guest.memory[at:at + 99]]
+    assert len(written) > 120 and all(logged >> page & 1 for page in written)
+
+
+def test_memory_that_shrinks_under_a_read_ends_the_link(gate, listener):
+    served = gate()
+    guest = served.guest(buffers=100)
+    connection, peer = open_pair(guest, listener, scale=10)
+    peer.sendall(bytes(30000))
+    connection.read(30000)
+    guest.settle()
+    os.ftruncate(guest.memory_fd, guest.rx.buffers)
+    peer.sendall(bytes(30000))
+    assert guest.is_hung_up() and served.stop()["mem-shrink"] == 1
 
 
 def test_a_full_table_refuses_and_every_slot_comes_back(gate, serve):

@@ -1,7 +1,6 @@
 """On a flow to a name, no ClientHello gets out unless it names that host."""
 import socket
 import ssl
-import struct
 import subprocess
 
 import pytest
@@ -102,9 +101,11 @@ def assert_refused(connection, peer, answer, alert):
 
 @pytest.mark.parametrize("segment, record, share", [
     (60000, 16384, 32), (1, 16384, 32), (60000, 1, 32), (7, 3, 32), (1400, 16384, 1216),
-    (1400, 16384, 60000)], ids=["whole", "bytewise", "tiny-records", "both", "post-quantum", "huge"])
+    (1400, 16384, 60000)
+], ids=["whole", "bytewise", "tiny-records", "both", "post-quantum", "huge"])
 def test_a_hello_is_judged_however_it_is_split(flows, segment, record, share):
-    right, wrong = (records(message(key_share(share), names(name)), record) for name in (NAME, OTHER))
+    right, wrong = (records(message(key_share(share), names(name)), record)
+                    for name in (NAME, OTHER))
     connection, peer = flows.open()
     assert write(connection, right + CHANGE_CIPHER, segment) is None
     assert receive(peer, len(right) + 6) == right + CHANGE_CIPHER

@@ -151,9 +151,10 @@ def test_every_address_of_a_name_is_tried_and_ipv6_servers_are_reached(bulkhead,
 def test_ipv6_works_from_the_first_moment_and_tls_goes_only_to_its_name(bulkhead, debian, serve):
     data, datagrams = seeded_bytes(8 * MIB), world_socket(socket.SOCK_DGRAM, world.SERVER6)
     mirror, tls = serve(lambda peer: peer.sendall(read_all(peer))), serve(lambda peer: peer.recv(9))
-    threading.Thread(target=lambda: datagrams.sendto(*datagrams.recvfrom(70000)), daemon=True).start()
+    threading.Thread(target=lambda: datagrams.sendto(*datagrams.recvfrom(70000)),
+                     daemon=True).start()
     (bulkhead.workspace / "six.py").write_text(PRELUDE + textwrap.dedent(f"""
-        print(*(found[4][0] for found in socket.getaddrinfo("a.world.test", 1, 0, socket.SOCK_STREAM)))
+        print(*(each[4][0] for each in socket.getaddrinfo("a.world.test", 1, proto=6)))
         peer = socket.socket(socket.AF_INET6); peer.connect(("a.world.test", {mirror.port}))
         peer.sendall(random.Random(1).randbytes({len(data)})); peer.shutdown(socket.SHUT_WR)
         print(hashlib.md5(read_all(peer)).hexdigest())
@@ -180,13 +181,14 @@ def test_a_stock_guest_configures_ipv6_by_itself(gate, serve):
     server = serve(lambda peer: peer.sendall(b"reached\n"))
     served = gate("--allow", "*.world.test:1-65535", kind="stream")
     guest = StockGuest()
-    output = subprocess.check_output(guest.command(f"""
+    script = f"""
         echo 0 > /proc/sys/net/ipv6/conf/eth0/accept_dad; ip link set eth0 up
         until ip -6 route | grep -q default; do sleep 0.1; done
         echo nameserver {GATEWAY6} > /etc/resolv.conf
-        nslookup -type=aaaa a.world.test; nc 2001:2::c612:1 {server.port}""", "-netdev",
-        f"stream,id=net,server=off,addr.type=unix,addr.path={served.path}", "-device",
-        "virtio-net-device,netdev=net"), stdin=subprocess.DEVNULL, timeout=120)
+        nslookup -type=aaaa a.world.test; nc 2001:2::c612:1 {server.port}"""
+    link = f"stream,id=net,server=off,addr.type=unix,addr.path={served.path}"
+    command = guest.command(script, "-netdev", link, "-device", "virtio-net-device,netdev=net")
+    output = subprocess.check_output(command, stdin=subprocess.DEVNULL, timeout=120)
     assert b"Address: 2001:2::c612:1" in output and b"reached" in output
 
 

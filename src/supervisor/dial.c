@@ -3,6 +3,7 @@
 #include <errno.h>
 #include <netdb.h>
 #include <netinet/tcp.h>
+#include <poll.h>
 
 #include "supervisor/loopback.h"
 #include "supervisor/routes.h"
@@ -107,17 +108,29 @@ static bool start_attempt(struct dial *dial, struct attempt *attempt)
     if (connect(fd, (struct sockaddr *)&peer, size) < 0 && errno != EINPROGRESS)
         return false;
     attempt->watch.fd = take_fd(&fd);
-    return watch_try(dial->dialer->loop, &attempt->watch, EPOLLOUT);
+    return true;
+}
+
+/* UDP, and TCP to a server on this machine, are connected by now, and need no turn of the loop. */
+static void await_attempt(struct attempt *attempt)
+{
+    struct pollfd state = {.fd = attempt->watch.fd, .events = POLLOUT};
+    if (poll(&state, 1, 0) == 1)
+        attempt->watch.ready(&attempt->watch, state.revents & POLLERR ? EPOLLERR : EPOLLOUT);
+    else if (!watch_try(attempt->dial->dialer->loop, &attempt->watch, EPOLLOUT))
+        cannot_reach(attempt->dial, strerrordesc_np(errno));
 }
 
 static void try_next(struct timer *timer)
 {
     struct dial *dial = CONTAINER_OF(timer, struct dial, timer);
     while (dial->started < dial->attempt_count) {
-        if (start_attempt(dial, &dial->attempts[dial->started++])) {
+        struct attempt *attempt = &dial->attempts[dial->started++];
+        if (start_attempt(dial, attempt)) {
             dial->pending++;
             if (dial->started < dial->attempt_count)
                 timer_start(dial->dialer->loop, timer, NEXT_ATTEMPT_MS);
+            await_attempt(attempt);
             return;
         }
         dial->last_errno = errno;
