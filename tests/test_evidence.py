@@ -166,7 +166,7 @@ def test_the_report_says_what_was_read_and_sent_and_what_to_rotate(bulkhead):
         *flow(2, "big.test", 3 << 20), *flow(3, "big.test"), *flow(4, "api.test", 99, True),
         {"event": "secret", **secret("USED"), "uses": 4}, {"event": "quarantine"},
         {"event": "denied", "host": "\x1b]0;x\x07\nGaps:"},
-        {"event": "dropped", "rule": "csum-in-header"}, workspace="/src/app", env=["PASSED", "IDLE"],
+        {"event": "dropped", "rule": "csum-in-header"}, workspace="/src", env=["PASSED", "IDLE"],
         secrets=[secret("IDLE"), secret("USED")], image_digest="sha256:12", files={})
     path, result = export(bulkhead, "work")
     assert [(each["name"], each["why"]) for each in result["rotate"]] == [
@@ -176,7 +176,7 @@ def test_the_report_says_what_was_read_and_sent_and_what_to_rotate(bulkhead):
         ["big.test:443", "2", "3M", "7B", "no"],
         ["api.test:443", "1", "99B", "7B", "yes"],
         ["small.test:443", "1", "10B", "7B", "no"]]
-    for words in ("a copy of /src/app", "Uninspected flows (3)", "bytes are not counted: 1",
+    for words in ("a copy of /src;", "Uninspected flows (3)", "bytes are not counted: 1",
                   "api.test:443 with the secret USED: 4", "csum-in-header", "without a last event",
                   "busybox sha256:12", r"\x1b]0;x\x07\x0aGaps:"):
         assert words in text
