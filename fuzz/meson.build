@@ -4,3 +4,7 @@ foreach name : ['dhcp', 'dns', 'frames', 'messages', 'rings', 'tcp', 'unpacker',
   executable(name, name + '.c', driver, dependencies: [test_support, unpacker],
     link_args: get_option('libfuzzer') ? ['-fsanitize=fuzzer'] : [])
 endforeach
+foreach name : ['courier', 'http']
+  executable(name, name + '.c', driver, dependencies: courier,
+    link_args: get_option('libfuzzer') ? ['-fsanitize=fuzzer'] : [])
+endforeach

@@ -1,9 +1,10 @@
 """Fetches what the tests of secrets need: servers, and a guest root with stock clients."""
+import os
 import subprocess
 import tempfile
 from pathlib import Path
 
-from prepare import BUILD, make_debian_root
+from prepare import BUILD, HOME, make_debian_root
 
 SERVERS = BUILD / "servers-root"
 CLIENTS_TAR = BUILD / "clients-root.tar"
@@ -22,6 +23,13 @@ def fetch_servers() -> None:
         Path(work, "root").rename(SERVERS)
 
 
+def import_clients() -> None:
+    image, env = [str(BUILD / "plain/bulkhead"), "image"], {**os.environ, "BULKHEAD_HOME": str(HOME)}
+    if CLIENTS_TAR.exists() and b"clients" not in subprocess.check_output([*image, "ls"], env=env):
+        subprocess.check_call([*image, "import", str(CLIENTS_TAR), "clients"], env=env)
+
+
 if __name__ == "__main__":
     fetch_servers()
     make_debian_root(CLIENTS_TAR, CLIENTS)
+    import_clients()

@@ -11,7 +11,7 @@ import prepare
 from support.product import PLAIN, assert_refused, children
 
 NOBODY = 65534
-PROFILES = ["gate", "vmm", "unpacker", "converter", "sqfstar", "git"]
+PROFILES = ["gate", "vmm", "unpacker", "converter", "sqfstar", "git", "inspector", "courier"]
 
 
 def unprivileged(*directories):
@@ -53,8 +53,9 @@ def test_a_jail_refuses_all_but_its_own_descriptors(bulkhead, scratch, network, 
     assert {name: how for name, how in outcomes.items() if how != "refused"} == {}
 
 
-def test_seccomp_alone_holds_the_gate(scratch, network):
-    outcomes = probe(scratch, "gate", 0, 0)
+@pytest.mark.parametrize("profile", ["gate", "inspector", "courier"])
+def test_seccomp_alone_holds_those_with_sockets(scratch, network, profile):
+    outcomes = probe(scratch, profile, 0, 0)
     assert [name for name, how in outcomes.items() if how != "refused"] == ["use_own_descriptor"]
 
 

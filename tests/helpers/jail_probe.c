@@ -17,6 +17,7 @@
 
 #include "base/files.h"
 #include "jail/jail.h"
+#include "jail/profiles_inspection.h"
 
 static char outside[PATH_MAX], victim[PATH_MAX], fresh[PATH_MAX], parent_environment[64];
 static struct sockaddr_un unix_server = {.sun_family = AF_UNIX};
@@ -134,7 +135,8 @@ static const char *try(const struct probe *probe, const struct jail *jail)
 int main(int argc, char **argv)
 {
     static const struct jail_profile *const profiles[] = {
-        &jail_gate, &jail_vmm, &jail_unpacker, &jail_converter, &jail_sqfstar, &jail_git};
+        &jail_gate,    &jail_vmm, &jail_unpacker,  &jail_converter,
+        &jail_sqfstar, &jail_git, &jail_inspector, &jail_courier};
     INVARIANT(argc == 5);
     struct jail jail = {.layers = {argv[2][0] == '1', (int)strtol(argv[3], NULL, 10)},
                         .max_file_size = MIB};

@@ -1,0 +1,215 @@
+"""Stock clients in real guests, against real servers."""
+import json
+import os
+import shutil
+import subprocess
+from pathlib import Path
+
+import pytest
+
+import prepare
+import prepare_secrets
+from support.inspected import STARS, VALUE, certificate
+from support.origin import BASIC, CLOSED, OPEN, Origin, write
+from support.product import PLAIN, children
+from support.servers import MIB, seeded_bytes
+from test_jails import unprivileged
+
+CLIENTS = r"""
+set -e
+trap 'echo "failed after $SECONDS s: $BASH_COMMAND"' ERR
+open=open.world.test:$PORT closed=closed.world.test:$PORT
+# The inspected host's authority is Bulkhead's to install. This one is for the other host.
+cat world.pem | tee -a /etc/ssl/certs/ca-certificates.crt >> $NODE_EXTRA_CA_CERTS
+
+curl -sS https://$open/echo
+curl -sS --compressed -w '%{http_version}\n' -H "Authorization: Bearer $TOKEN" https://$closed/echo
+env -i curl -sS --http1.1 -u user:$TOKEN https://$closed/echo
+
+for url in https://$open https://user:$TOKEN@$closed; do
+    git clone -q $url/git/thing.git
+    (cd thing; cat said; cp ../large .; git add large
+     git -c user.name=a -c user.email=a commit -qm more; git push -q)
+    rm -r thing
+done
+
+printf 'deb [trusted=yes] https://%s/apt ./\n' $open $closed > /etc/apt/sources.list
+echo "machine $closed login user password $TOKEN" > /etc/apt/auth.conf
+rm -rf /etc/apt/sources.list.d/* /etc/apt/apt.conf.d/*
+apt="apt-get -qq -o Dir::State::status=/dev/null -o Acquire::Languages=none"
+$apt update; $apt download open closed 2> /dev/null
+for name in open closed; do dpkg-deb -x $name*.deb deb; cat deb/usr/share/$name; done
+
+pip install -q --no-compile --root-user-action ignore --target site open closed \
+    -i https://$open/simple --extra-index-url https://user:$TOKEN@$closed/simple
+cat site/open.txt site/closed.txt
+
+printf '%s\n' @open:registry=https://$open/npm/ @closed:registry=https://$closed/npm/ \
+    "//$closed/npm/:_authToken=\${TOKEN}" update-notifier=false audit=false > .npmrc
+npm install -s @open/thing @closed/thing
+cat node_modules/@{open,closed}/thing/said
+"""
+
+RUNTIMES = r"""
+python3 -c 'import os, ssl, sys, urllib.request as request
+context = ssl.create_default_context()
+context.verify_flags |= ssl.VERIFY_X509_STRICT
+asked = request.Request(sys.argv[1], headers={"Authorization": "Bearer " + os.environ["TOKEN"]})
+print("python", request.urlopen(asked, context=context).read().decode(), end="")
+' https://$closed/echo
+keytool -J-Xint -printcert -sslserver $closed -rfc > /dev/null
+"""
+
+
+@pytest.fixture
+def origin(bulkhead, scratch, network):
+    if not prepare_secrets.SERVERS.exists():
+        pytest.skip("nginx could not be fetched here")
+    bulkhead.env["TOKEN"] = VALUE
+    made = Origin(scratch / "origin")
+    yield made
+    made.close()
+
+
+@pytest.fixture
+def clients(bulkhead):
+    if not prepare_secrets.CLIENTS_TAR.exists():
+        pytest.skip("mmdebstrap could not make a Debian root here")
+    (bulkhead.home / "state/images").symlink_to(prepare.HOME / "state/images")
+    return ["--image", "clients"]
+
+
+@pytest.mark.parametrize("proxied", [False, True], ids=["directly", "through-tinyproxy"])
+def test_stock_clients_work_with_a_secret_and_without(bulkhead, origin, clients, proxied):
+    origin.publish()
+    shutil.copy(certificate("ca.pem"), bulkhead.workspace / "world.pem")
+    large = write(bulkhead.workspace / "large", seeded_bytes(MIB + MIB // 4))  # git sends it in chunks
+    proxy = ["--upstream-proxy", origin.start_proxy()] if proxied else []
+    result = bulkhead.run(*clients, *origin.access(), *proxy, "-e", f"PORT={origin.port}", "--",
+                          "bash", "-c", CLIENTS)
+    assert result.returncode == 0, (result.stdout, result.stderr)
+    bare, bearer, version, basic, *packages = result.stdout.decode().splitlines()
+    assert (bare, bearer, version) == ("got ", f"got Bearer {STARS}", "2")
+    assert basic.startswith("got Basic dXNlcj****")
+    assert packages == [f"{tool} {name}" for tool in ("git", "apt", "pip", "npm")
+                        for name in ("open", "closed")]
+    for host in OPEN, CLOSED:
+        pushed = subprocess.check_output(["git", "-C", origin.root / host / "thing.git", "show",
+                                          "main:large"])
+        assert pushed == large.read_bytes()
+    assert not [line for line in origin.seen() if "placeholder" in line]
+    flows = bulkhead.events("connect")
+    assert {(each["host"], each["inspected"]) for each in flows} == {(OPEN, False), (CLOSED, True)}
+    if proxied:
+        assert (origin.root / "proxy.log").read_text().count("): CONNECT ") >= len(flows)
+
+
+def memory_of(pid):
+    with open(f"/proc/{pid}/mem", "rb", 0) as memory:
+        for line in Path(f"/proc/{pid}/maps").read_text().splitlines():
+            start, end = (int(each, 16) for each in line.split()[0].split("-"))
+            for at in range(start, end if line.split()[1][0] == "r" else start, 16 * MIB):
+                try:
+                    yield os.pread(memory.fileno(), min(16 * MIB + 4096, end - at), at)
+                except (OSError, OverflowError):
+                    break
+
+
+def data_of(path):
+    """Without the holes."""
+    with open(path, "rb", 0) as file:
+        at = 0
+        try:
+            while True:
+                start = file.seek(at, os.SEEK_DATA)
+                at = file.seek(start, os.SEEK_HOLE)
+                yield os.pread(file.fileno(), at - start, start)
+        except OSError:
+            return
+
+
+def found_in(blocks, texts):
+    return {text for block in blocks for text in texts if text.encode() in block}
+
+
+def test_p5_a_secret_is_only_in_the_courier(bulkhead, scratch, origin):
+    minted = "minted_" + VALUE[::-1]
+    write(scratch / "issued", json.dumps({"token": minted, "expires_in": 3600}))
+    bulkhead.program = [PLAIN / "bulkhead"]
+    bulkhead.env["ALIAS"] = f"user:{VALUE}"
+    process = bulkhead.start_shell(
+        f"""wget -qO /workspace/echo https://$ALIAS@{CLOSED}:{origin.port}/echo 2> /dev/null &&
+            wget -qO- --header "Authorization: Bearer $TOKEN" --header "X-Key: $MINTED" \
+                https://{CLOSED}:{origin.port}/echo >> /workspace/echo 2> /dev/null &&
+            sync && echo ready && echo $TOKEN && cat /workspace/echo && sleep 600""",
+        *origin.access(), "--name", "kept", "-e", "TOKEN", "-e", "ALIAS", "--secret-header",
+        "MINTED=X-Key", "--secret", f"MINTED@{CLOSED}:{origin.port}", "--secret-command",
+        f"MINTED=cat {scratch}/issued")
+    placeholder, _, echoed = (process.stdout.readline().decode().strip() for _ in range(3))
+    assert echoed == f"got Bearer {STARS}"
+    assert [each["name"] for each in bulkhead.events("secret")] == ["TOKEN", "TOKEN", "MINTED"]
+    secrets = {VALUE[8:], minted[16:], BASIC[16:-4]}  # free() overwrites the first bytes
+    pids = {**children(process.pid), "supervisor": process.pid}
+    found = {name: found_in(memory_of(pid), {*secrets, placeholder}) for name, pid in pids.items()}
+    assert found.pop("bulkhead-courie") >= {VALUE[8:], minted[16:]}, "the search finds nothing"
+    assert placeholder in found["qemu-system-x86"] and "bulkhead-inspec" in found
+    assert {name: texts - {placeholder} for name, texts in found.items()} == dict.fromkeys(found, set())
+    for pid in pids.values():
+        assert not found_in([Path(f"/proc/{pid}/{name}").read_bytes()
+                             for name in ("environ", "cmdline")], secrets)
+    process.terminate()
+    assert not found_in(process.communicate(), secrets)
+    files = [path for place in (bulkhead.home / "state", bulkhead.workspace)
+             for path in place.rglob("*") if path.is_file()]
+    on_disk = found_in((block for path in files for block in data_of(path)), {*secrets, STARS})
+    assert on_disk == {STARS}
+
+
+def test_a_user_without_privileges_cannot_look_into_the_supervisor(bulkhead, scratch, origin):
+    for program in PLAIN.glob("bulkhead*"):
+        if program.is_file():
+            shutil.copy(program, scratch)
+    bulkhead.program = [scratch / "bulkhead"]
+    (bulkhead.home / "cache").unlink()
+    shutil.copytree(prepare.HOME / "cache/kernels", bulkhead.home / "cache/kernels")
+    user = unprivileged(bulkhead.home, bulkhead.workspace)
+    if not user:
+        pytest.skip("needs a second user")
+    process = bulkhead.start_shell("echo ready; sleep 600", *origin.access(), "--cold", **user)
+    jailed = children(process.pid)
+    assert bulkhead.events("start")[0]["jail"]["namespaces"] == \
+        json.loads(bulkhead("doctor", "--json", **user).stdout)["jail"]["namespaces"]
+    for pid, is_hidden in [(process.pid, True), (jailed["bulkhead-courie"], True),
+                           (jailed["bulkhead-inspec"], True), (jailed["bulkhead-gate"], False)]:
+        look = subprocess.run(["cat", f"/proc/{pid}/environ"], capture_output=True, **user)
+        assert (b"Permission denied" in look.stderr) == is_hidden
+
+
+def test_the_setup_has_no_secret_and_its_image_no_trace_of_the_ca(bulkhead, origin):
+    get = f'wget -qO- --header "Authorization: Bearer $TOKEN" https://{CLOSED}:{origin.port}'
+    setup = f"cat $SSL_CERT_FILE > /tmp/was; echo theirs >> $SSL_CERT_FILE; ! {get}/setup"
+    result = bulkhead.shell(f"cmp /tmp/was /etc/bulkhead/ca.pem && {get}/echo", *origin.access(),
+                            "--setup", setup, "--save-image", "saved")
+    assert result.stdout.decode() == f"got Bearer {STARS}\n", result.stderr
+    assert [(line.split()[2], "placeholder" in line) for line in origin.seen()] == [
+        ("401", True), ("200", False)]
+    later = bulkhead.shell("find /etc /usr/local -ipath '*bulkhead*'; cat /etc/ssl/certs/*; "
+                           "echo $SSL_CERT_FILE", "--image", "saved", "--cold")
+    assert later.stdout == b"theirs\n\n"
+
+
+def test_the_mcp_server_passes_secrets_on_and_hides_them(bulkhead, origin):
+    server = bulkhead.spawn("mcp", "--accel", "tcg", *origin.access(), stdin=subprocess.PIPE,
+                            bufsize=0)
+
+    def ask(method, **parameters):
+        server.stdin.write(json.dumps({"jsonrpc": "2.0", "id": 1, "method": method,
+                                       "params": parameters}).encode() + b"\n")
+        return json.loads(server.stdout.readline())["result"]
+    assert "$TOKEN stands for" in ask("initialize", protocolVersion="2025-06-18")["instructions"]
+    name = ask("tools/call", name="create_sandbox", arguments={})["content"][0]["text"]
+    said = ask("tools/call", name="run_command", arguments={"sandbox": name, "command": (
+        f"wget -qO- https://user:$TOKEN@{CLOSED}:{origin.port}/echo; ls $SSL_CERT_FILE")})
+    assert "got Basic dXNlcj****" in said["content"][0]["text"] and not said["isError"]
+    assert VALUE.encode() not in Path(f"/proc/{server.pid}/environ").read_bytes()
+    server.communicate()
