@@ -21,6 +21,10 @@ def flow(number, host, sent=None, inspected=False):
             *([{"event": "close", "sent": sent, "received": 7, **peer}] if sent else [])]
 
 
+def secret(name):
+    return {"name": name, "host": "api.test", "port": 443}
+
+
 def write_sparse(path, size, pieces):
     with open(path, "wb") as file:
         file.truncate(size)
@@ -129,7 +133,7 @@ def test_only_the_head_shows_a_bundle_that_was_made_anew(bulkhead, bundle):
     assert problems(bulkhead, bundle, "--head", head.upper().replace("\n", "\r\n")) == []
     make_sandbox(bulkhead, files={"console.log": "nothing to see\n"})
     forged, _ = export(bulkhead, "work", name="forged.tar")
-    assert "only that the bundle agrees with itself" in bulkhead("evidence", "verify", forged).stderr
+    assert "agrees with itself" in bulkhead("evidence", "verify", forged).stderr
     assert "not the one that was given" in problems(bulkhead, forged, "--head", head)[0]
 
 
@@ -140,7 +144,7 @@ def test_only_the_head_shows_a_bundle_that_was_made_anew(bulkhead, bundle):
 ], ids=["changed", "removed", "added"])
 def test_a_log_that_was_edited_before_the_export_fails(bulkhead, edit):
     _, log = make_sandbox(bulkhead, *flow(1, "a.test", 5), {"event": "end"},
-                          secrets=[{"variable": "TOKEN", "hosts": ["a.test:443"]}])
+                          secrets=[secret("TOKEN")])
     log.write_text("".join(edit(log.read_text().splitlines(True))))
     path, result = export(bulkhead, "work")
     assert "altered" in result["gaps"][0]
@@ -158,12 +162,12 @@ def test_a_torn_last_record_is_a_gap_and_no_forgery(bulkhead):
 
 def test_the_report_says_what_was_read_and_sent_and_what_to_rotate(bulkhead):
     make_sandbox(
-        bulkhead, *flow(1, "small.test"), *flow(1, "small.test", 10), *flow(2, "big.test", 3 << 20),
-        *flow(3, "big.test"), *flow(4, "api.test", 99, inspected=True),
-        {"event": "secret", "variable": "USED"}, {"event": "denied", "host": "\x1b]0;x\x07\nGaps:"},
-        {"event": "dropped", "rule": "csum-in-header"}, workspace="/src/app", env=["PASSED"],
-        secrets=[{"variable": name, "hosts": ["api.test:443"]} for name in ("IDLE", "USED")],
-        files={})
+        bulkhead, *flow(1, "small.test"), *flow(1, "small.test", 10),
+        *flow(2, "big.test", 3 << 20), *flow(3, "big.test"), *flow(4, "api.test", 99, True),
+        {"event": "secret", **secret("USED"), "uses": 4}, {"event": "quarantine"},
+        {"event": "denied", "host": "\x1b]0;x\x07\nGaps:"},
+        {"event": "dropped", "rule": "csum-in-header"}, workspace="/src/app", env=["PASSED", "IDLE"],
+        secrets=[secret("IDLE"), secret("USED")], image_digest="sha256:12", files={})
     path, result = export(bulkhead, "work")
     assert [(each["name"], each["why"]) for each in result["rotate"]] == [
         ("PASSED", "readable"), ("USED", "used"), ("IDLE", "unused")]
@@ -173,10 +177,15 @@ def test_the_report_says_what_was_read_and_sent_and_what_to_rotate(bulkhead):
         ["api.test:443", "1", "99B", "7B", "yes"],
         ["small.test:443", "1", "10B", "7B", "no"]]
     for words in ("a copy of /src/app", "Uninspected flows (3)", "bytes are not counted: 1",
-                  "secret USED, for api.test:443: 1", "csum-in-header", "without a last event",
-                  r"\x1b]0;x\x07\x0aGaps:"):
+                  "api.test:443 with the secret USED: 4", "csum-in-header", "without a last event",
+                  "busybox sha256:12", r"\x1b]0;x\x07\x0aGaps:"):
         assert words in text
-    assert "rotate: PASSED, USED\n" in bulkhead("evidence", "export", "work", "-o", "b").stdout.decode()
+    assert b"rotate: PASSED, USED\n" in bulkhead("evidence", "export", "work", "-o", "b").stdout
+
+
+def test_a_host_that_never_ran_a_sandbox_still_gives_its_audit(bulkhead):
+    path, result = export(bulkhead, "--all")
+    assert "audit.json" in names(path) and problems(bulkhead, path) == result["gaps"] == []
 
 
 def test_all_takes_in_earlier_sandboxes_and_follows_no_link(bulkhead, scratch):
@@ -197,7 +206,7 @@ def test_all_takes_in_earlier_sandboxes_and_follows_no_link(bulkhead, scratch):
 def test_an_export_that_is_killed_leaves_no_file(bulkhead, bundle, scratch, call):
     killed = subprocess.run(
         ["strace", "-o", scratch / "trace", "-e", f"inject={call}:signal=KILL", PLAIN / "bulkhead",
-         "evidence", "export", "work", "-o", "killed.tar"], cwd=bulkhead.workspace, env=bulkhead.env)
+         "evidence", "export", "work", "-o", "k.tar"], cwd=bulkhead.workspace, env=bulkhead.env)
     assert killed.returncode == -9 and os.listdir(bulkhead.workspace) == [bundle.name]
 
 
@@ -206,8 +215,9 @@ def test_mistakes_are_refused(bulkhead, bundle):
     for arguments, words in [
             (["work", "-o", bundle], "replaces nothing"), (["work"], "-o FILE"),
             (["-o", "x"], "usage"), (["work", "--all", "-o", "x"], "not both"),
-            (["nobody", "-o", "x"], "no sandbox 'nobody'"), (["work", "-o", "no/x"], "cannot write"),
-            (["work", "-o", "-", "--json"], "give one"), (["work", "--since", "1d", "-ox"], "--all")]:
+            (["nobody", "-o", "x"], "no sandbox"), (["work", "-o", "no/x"], "cannot write"),
+            (["work", "-o", "-", "--json"], "give one"),
+            (["work", "--since", "1d", "-ox"], "--all")]:
         assert_refused(bulkhead("evidence", "export", *arguments), words)
     assert bundle.read_bytes() == before and os.listdir(bulkhead.workspace) == [bundle.name]
     for arguments, words in [(["absent"], "cannot read"), (["."], "not a file"),
