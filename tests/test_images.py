@@ -89,7 +89,7 @@ def test_a_damaged_image_is_noticed_and_mended_by_importing_again(bulkhead):
     assert_refused(bulkhead.shell("true", "--image", "tiny"), "damaged", "import it again")
     bulkhead("image", "import", "-", "tiny", input=root_tar())
     stored_files(bulkhead)[0].touch()
-    assert bulkhead.shell("true", "--image", "tiny").returncode == 0
+    assert bulkhead.shell("true", "--cold", "--image", "tiny").returncode == 0
 
 
 def test_a_record_from_a_newer_release_is_left_alone(bulkhead):
@@ -107,7 +107,7 @@ def test_a_record_without_env_and_user_still_opens(bulkhead):
     fields = json.loads(record.read_text())
     del fields["env"], fields["user"]
     record.write_text(json.dumps(fields))
-    assert bulkhead.shell("true", "--image", "tiny").returncode == 0
+    assert bulkhead.shell("true", "--cold", "--image", "tiny").returncode == 0
     record.write_text(json.dumps({**fields, "env": ["A=b", 7]}))
     assert_refused(bulkhead.shell("true", "--image", "tiny"), "damaged")
 
