@@ -21,8 +21,8 @@ def flow(number, host, sent=None, inspected=False):
             *([{"event": "close", "sent": sent, "received": 7, **peer}] if sent else [])]
 
 
-def secret(name):
-    return {"name": name, "host": "api.test", "port": 443}
+def secret(name, host="api.test"):
+    return {"name": name, "host": host, "port": 443}
 
 
 def write_sparse(path, size, pieces):
@@ -164,13 +164,13 @@ def test_the_report_says_what_was_read_and_sent_and_what_to_rotate(bulkhead):
     make_sandbox(
         bulkhead, *flow(1, "small.test"), *flow(1, "small.test", 10),
         *flow(2, "big.test", 3 << 20), *flow(3, "big.test"), *flow(4, "api.test", 99, True),
-        {"event": "secret", **secret("USED"), "uses": 4}, {"event": "quarantine"},
-        {"event": "denied", "host": "\x1b]0;x\x07\nGaps:"},
+        {"event": "secret", **secret("USED"), "uses": 4}, {"event": "denied", "host": "\x1b]0;x\x07\nGaps:"},
         {"event": "dropped", "rule": "csum-in-header"}, workspace="/src", env=["PASSED", "IDLE"],
-        secrets=[secret("IDLE"), secret("USED")], image_digest="sha256:12", files={})
+        secrets=[secret("IDLE", "far.test"), secret("NEAR"), secret("USED")],
+        image_digest="sha256:12", files={})
     path, result = export(bulkhead, "work")
     assert [(each["name"], each["why"]) for each in result["rotate"]] == [
-        ("PASSED", "readable"), ("USED", "used"), ("IDLE", "unused")]
+        ("PASSED", "readable"), ("USED", "used"), ("NEAR", "perhaps-used"), ("IDLE", "unused")]
     text = member(path, "report.txt").decode()
     assert [line.split() for line in text.splitlines() if ".test:443  " in line] == [
         ["big.test:443", "2", "3M", "7B", "no"],
@@ -180,7 +180,7 @@ def test_the_report_says_what_was_read_and_sent_and_what_to_rotate(bulkhead):
                   "api.test:443 with the secret USED: 4", "csum-in-header", "without a last event",
                   "busybox sha256:12", r"\x1b]0;x\x07\x0aGaps:"):
         assert words in text
-    assert b"rotate: PASSED, USED\n" in bulkhead("evidence", "export", "work", "-o", "b").stdout
+    assert b"rotate: PASSED, USED, NEAR\n" in bulkhead("evidence", "export", "work", "-ob").stdout
 
 
 def test_a_host_that_never_ran_a_sandbox_still_gives_its_audit(bulkhead):

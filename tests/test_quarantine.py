@@ -16,7 +16,8 @@ import pytest
 import world
 from support.bundles import export, member, names, problems
 from support.guest_tcp import Connection
-from support.packets import offload, udp_record
+from support.inspected import API, VALUE, Wire, certificate, server_context
+from support.packets import ACK, FIN, offload, udp_record
 from support.product import PLAIN, assert_refused, children, is_running, wait_for
 from support.servers import world_socket
 
@@ -115,7 +116,7 @@ def test_a_guest_in_full_stream_falls_silent_and_leaves_evidence(bulkhead, liste
     script = f"""echo on-the-$((1+1))disk > note; sync; held=in-$((1+2))memory; echo ready
         yes | nc {world.SERVER} {port}; echo after | nc {world.SERVER} {port}; exit 7"""
     began = time.monotonic()
-    process = bulkhead.start_shell(script, "--allow", f"{world.SERVER}:{port}", "--memory", "160M",
+    process = bulkhead.start_shell(script, "--allow", f"{world.SERVER}:{port}",
                                    "--timeout", f"{deadline}s", "-e", "API_KEY=hunter2")
     connection, _ = listener.accept()
     connection.recv(1 << 18, socket.MSG_WAITALL)
@@ -148,6 +149,30 @@ def test_a_guest_in_full_stream_falls_silent_and_leaves_evidence(bulkhead, liste
     with listener.accept()[0] as second:
         assert second.recv(100) == b"after\n"
     assert process.wait(60) == 7 and not directory.exists()
+
+
+def test_the_courier_ends_and_no_secret_is_in_the_bundle(bulkhead, debian, listener):
+    port = listener.getsockname()[1]
+    bulkhead.env.update(TOKEN=VALUE, SPARE=VALUE + "2")
+    process = bulkhead.start_shell(
+        f'echo ready; curl -sH "Authorization: Bearer $TOKEN" https://{API}:{port}/', *debian,
+        "--name", "work", "--allow", f"{API}:{port}", "--secret", f"TOKEN@{API}:{port}",
+        "--allow", "idle.world.test", "--secret", "SPARE@idle.world.test",
+        "--upstream-ca", certificate("ca.pem"))
+    server = Wire(server_context().wrap_socket(listener.accept()[0], server_side=True))
+    assert server.head()[1]["authorization"] == f"Bearer {VALUE}"
+    wait_for(lambda: bulkhead.events("secret"))
+    courier = children(process.pid)["bulkhead-courier"[:15]]
+
+    assert states(bulkhead, "quarantine", "work") == ["paused"]
+    assert not is_running(courier)
+    path, result = export(bulkhead, "work", "--memory")
+    assert result["rotate"] == [{"name": "TOKEN", "why": "used"},
+                                {"name": "SPARE", "why": "unused"}]
+    contents = path.read_bytes()
+    assert b"Authorization: Bearer " in contents and VALUE.encode() not in contents
+    assert states(bulkhead, "release", "work") == ["running"]
+    assert process.wait(60) not in (0, 125)
 
 
 def test_a_supervisor_that_hangs_is_killed_and_the_disk_is_kept(bulkhead, listener):
@@ -188,20 +213,14 @@ def test_bytes_that_a_closed_flow_left_queued_are_stopped_too(bulkhead, gate, li
     connection.open()
     far_side, _ = listener.accept()
     far_side.shutdown(socket.SHUT_WR)
+    connection.until_flag(FIN)
     connection.ack += 1
-    connection.until_flag(1)
     for _ in range(20):
         connection.write(bytes(1400))
-    connection.write(b"", flags=0x11)
+    connection.write(b"", flags=ACK | FIN)
     wait_for(lambda: bulkhead.events("close"))
     assert states(bulkhead, "quarantine", "vm") == ["paused"]
-    before = arrived(far_side)
-    assert before < 20 * 1400
-    with pytest.raises(OSError):
-        while far_side.recv(1 << 20):
-            assert arrived(far_side) == before
-        raise BrokenPipeError
-    assert arrived(far_side) == before
+    assert assert_silent(far_side) < 20 * 1400
 
 
 def test_all_covers_gates_and_refuses_new_ones_until_released(bulkhead, gate, scratch):
@@ -284,7 +303,6 @@ def test_a_full_disk_stops_neither_quarantine_nor_evidence(bulkhead, small_disk,
     assert problems(bulkhead, path, "--head", piped.stderr.split()[-1]) == []
     assert b"no room" in member(path, "report.txt")
     watched.assert_isolated()
-    (small_disk / "big").unlink()
     watched.served.process.kill()
     watched.served.process.wait()
     assert b"quarantined" in bulkhead("ps").stdout
@@ -320,8 +338,14 @@ def test_a_sign_that_no_honest_guest_gives_quarantines(bulkhead, gate, listener,
     watched.served.process.wait()
 
 
-def test_without_the_option_a_sign_is_only_logged(bulkhead, gate):
+def test_without_the_option_a_sign_is_only_recorded(bulkhead, gate):
     watched = Watched(gate)
     ask_for_a_checksum_in_a_header(watched)
-    wait_for(lambda: bulkhead.events("dropped"))
+    wait_for(lambda: bulkhead.events("dropped-frame"))
     watched.assert_open()
+    path, result = export(bulkhead, "vm")
+    assert "quarantine it first" in result["gaps"][0]
+    capture = bulkhead.workspace / "dropped.pcap"
+    capture.write_bytes(member(path, f"sandboxes/{only_directory(bulkhead).name}/dropped.pcap"))
+    assert json.loads(bulkhead("gate", "check", capture, "--json").stdout)["rules"] == {
+        "csum-in-header": 1}

@@ -16,8 +16,8 @@ static const struct {
 } reasons[] = {
     {"readable", "rotate, if it is secret: the guest could read its value"},
     {"used", "rotate: the guest never held it, but made requests with it"},
-    {"perhaps-used", "rotate: the log is incomplete, so it may have been used"},
-    {"unused", "rotate only if the host is suspect: never held by the guest, never used"},
+    {"perhaps-used", "rotate: no use is logged, but one cannot be ruled out"},
+    {"unused", "rotate only if the host is suspect: the guest never reached its host"},
 };
 
 static PRINTF_LIKE(2) void line(struct buffer *out, const char *format, ...)

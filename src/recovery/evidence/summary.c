@@ -6,7 +6,8 @@
 enum {
     PEERS_MAX = 10000,
     ADDRESSES_MAX = 16,
-    REMARKS_MAX = 200
+    REMARKS_MAX = 200,
+    PEER_NAME_SIZE = 300
 };
 #define OTHERS "(others)"
 
@@ -36,7 +37,7 @@ static void name_peer(const json_t *event, char *out, size_t capacity)
 
 static json_t *peer_of(struct tally *tally, const json_t *event)
 {
-    char name[300];
+    char name[PEER_NAME_SIZE];
     name_peer(event, name, sizeof name);
     if (!json_object_get(tally->peers, name) && json_object_size(tally->peers) >= PEERS_MAX)
         SET_TEXT(name, OTHERS);
@@ -113,7 +114,7 @@ static void on_secret(struct tally *tally, const json_t *event)
 
 static void on_denied(struct tally *tally, const json_t *event)
 {
-    char name[300];
+    char name[PEER_NAME_SIZE];
     name_peer(event, name, sizeof name);
     add_bounded(list_at(tally->summary, "denied"), name, REMARKS_MAX);
 }
@@ -173,19 +174,26 @@ static json_t *sorted_peers(json_t *peers)
     return list;
 }
 
-/* Uses that a full log had no room for are added when the courier ends. */
-static void list_rotations(json_t *summary, bool log_is_whole)
+/* The courier's last reports may die with it, but a connection is logged before it is made. */
+static bool may_have_been_used(const struct tally *tally, const json_t *secret)
 {
+    char name[PEER_NAME_SIZE];
+    name_peer(secret, name, sizeof name);
+    return json_object_get(tally->peers, name) || json_object_get(tally->peers, OTHERS);
+}
+
+static void list_rotations(const struct tally *tally, bool log_is_whole)
+{
+    json_t *summary = tally->summary;
     AUTO_JSON json_t *placeholders = json_array();
     json_t *rotate = list_at(summary, "rotate");
-    bool is_final = value_at(summary, "ended") ||
-                    (value_at(summary, "quarantine") && !value_at(summary, "quarantine.released"));
+
     const json_t *each;
     size_t index;
     json_array_foreach (value_at(summary, "secrets"), index, each) {
-        const char *why = number_at(each, "uses")    ? "used"
-                          : log_is_whole && is_final ? "unused"
-                                                     : "perhaps-used";
+        const char *why = number_at(each, "uses")                            ? "used"
+                          : log_is_whole && !may_have_been_used(tally, each) ? "unused"
+                                                                             : "perhaps-used";
         add_word(placeholders, text_at(each, "name"));
         json_array_append_new(rotate,
                               json_pack("{ss ss}", "name", text_at(each, "name"), "why", why));
@@ -210,6 +218,6 @@ json_t *summary_of_events(int fd, uint64_t size)
                         json_pack("{sI ss sI sb}", "records", (json_int_t)reader.lines, "head",
                                   reader.head.hex, "broken_line", (json_int_t)reader.broken_line,
                                   "torn", reader.torn || reader.failed));
-    list_rotations(tally.summary, !reader.broken_line && !reader.torn && !reader.failed);
+    list_rotations(&tally, !reader.broken_line && !reader.torn && !reader.failed);
     return tally.summary;
 }
