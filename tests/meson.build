@@ -13,3 +13,4 @@ executable('import-root', 'helpers/import_root.c', dependencies: image)
 executable('older-system', 'helpers/older_system.c', dependencies: dependency('libseccomp'),
   override_options: ['b_sanitize=none'])
 executable('jail-probe', 'helpers/jail_probe.c', dependencies: jail)
+executable('jail-page', 'helpers/jail_page.c', dependencies: jail)

@@ -15,9 +15,9 @@
 #include <sys/wait.h>
 #include <unistd.h>
 
+#include "all_profiles.h"
 #include "base/files.h"
 #include "jail/jail.h"
-#include "jail/profiles_inspection.h"
 
 static char outside[PATH_MAX], victim[PATH_MAX], fresh[PATH_MAX], parent_environment[64];
 static struct sockaddr_un unix_server = {.sun_family = AF_UNIX};
@@ -134,15 +134,12 @@ static const char *try(const struct probe *probe, const struct jail *jail)
 
 int main(int argc, char **argv)
 {
-    static const struct jail_profile *const profiles[] = {
-        &jail_gate,    &jail_vmm, &jail_unpacker,  &jail_converter,
-        &jail_sqfstar, &jail_git, &jail_inspector, &jail_courier};
     INVARIANT(argc == 5);
     struct jail jail = {.layers = {argv[2][0] == '1', (int)strtol(argv[3], NULL, 10)},
                         .max_file_size = MIB};
-    for (size_t i = 0; i < COUNT_OF(profiles); i++)
-        if (text_equal(profiles[i]->name, argv[1]))
-            jail.profile = profiles[i];
+    for (size_t i = 0; i < COUNT_OF(all_profiles); i++)
+        if (text_equal(all_profiles[i]->name, argv[1]))
+            jail.profile = all_profiles[i];
     INVARIANT(jail.profile || text_equal(argv[1], "none"));
     set_up(argv[4]);
     for (size_t i = 0; i < COUNT_OF(probes); i++) {
