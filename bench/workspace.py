@@ -22,7 +22,8 @@ def measure(count: int) -> tuple[float, float]:
             path.write_text(f"{number}\n" * 100)
         copy_in = seconds(sandbox("-d", "--name", name, "--workspace", top))
         try:
-            output_of([bulkhead, "exec", name, "sh", "-c", "for f in */*00; do echo more >> \"$f\"; done"])
+            output_of([bulkhead, "exec", name, "sh", "-c",
+                       "for f in */*00; do echo more >> \"$f\"; done"])
             return copy_in, seconds([bulkhead, "diff", name])
         finally:
             output_of([bulkhead, "rm", "-f", name])
@@ -30,6 +31,8 @@ def measure(count: int) -> tuple[float, float]:
 
 def run() -> list[bool]:
     empty, small, large = (measure(count) for count in (0, 5_000, 50_000))
-    return [judge(f"{title}, per file", (large[i] - empty[i]) / (small[i] - empty[i]) / 10, "x", "at most", 1.5,
-                  f"{small[i]:.1f} s for 5,000 files, {large[i]:.1f} s for 50,000, {empty[i]:.1f} s for none")
+    return [judge(f"{title}, per file", (large[i] - empty[i]) / (small[i] - empty[i]) / 10, "x",
+                  "at most", 1.5,
+                  f"{small[i]:.1f} s for 5,000 files, {large[i]:.1f} s for 50,000, "
+                  f"{empty[i]:.1f} s for none")
             for i, title in enumerate(["copy-in", "diff"])]

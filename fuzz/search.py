@@ -31,7 +31,8 @@ def keep_smallest(target: str, found: Path) -> None:
     kept.mkdir(exist_ok=True)
     for path in kept.iterdir():
         path.unlink()
-    subprocess.run([BUILD / "fuzz" / target, "-set_cover_merge=1", "-use_counters=0", "-max_len=400",
+    subprocess.run([BUILD / "fuzz" / target, "-set_cover_merge=1", "-use_counters=0",
+                    "-max_len=400",
                     kept, found], check=True, capture_output=True)
     lines = sorted(path.read_bytes().hex() for path in kept.iterdir())
     (HERE / "corpus").mkdir(exist_ok=True)
@@ -48,7 +49,8 @@ def search(target: str, seconds: int, found: Path) -> bool:
         print(f"{target}: FAILED", *[line for line in result.stderr.splitlines()
                                      if not re.match(r"#\d+\t", line)][-60:], sep="\n", flush=True)
         return False
-    print(f"{target}: {int(done[1]):,} runs in {seconds} s, {done[2]} edges, no finding", flush=True)
+    print(f"{target}: {int(done[1]):,} runs in {seconds} s, {done[2]} edges, no finding",
+          flush=True)
     return True
 
 

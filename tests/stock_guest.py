@@ -27,8 +27,9 @@ def add_module(name: str, found: dict[str, bytes]) -> None:
     if path and name not in found:
         data = path.read_bytes()
         data = lzma.decompress(data) if path.suffix == ".xz" else data
-        for dependency in filter(None, re.findall(rb"depends=([\w,-]*)", data)[0].split(b",")):
-            add_module(dependency.decode(), found)
+        listed: bytes = re.findall(rb"depends=([\w,-]*)", data)[0]
+        for dependency in listed.decode().replace(",", " ").split():
+            add_module(dependency, found)
         found[name] = data
 
 
@@ -51,7 +52,8 @@ class StockGuest:
             + cpio_entry("bin/sh", b"busybox", 0o120777)
             + b"".join(cpio_entry(*each) for each in files.items()) + cpio_entry("TRAILER!!!", b""))
         return ["qemu-system-x86_64", "-M", "microvm,acpi=on", "-accel", "tcg", "-cpu",
-                "max,erms=off",                 "-m", "1G", "-smp", "1,maxcpus=2", "-nodefaults", "-no-user-config", "-display",
+                "max,erms=off",                 "-m", "1G", "-smp", "1,maxcpus=2", "-nodefaults",
+                "-no-user-config", "-display",
                 "none", "-no-reboot", "-serial", "stdio", "-global",
                 "virtio-mmio.force-legacy=false", "-kernel", str(self.kernel), "-initrd",
                 self.initrd.name, "-append", "console=ttyS0 quiet reboot=t panic=-1 tsc=reliable "

@@ -41,7 +41,8 @@ def test_the_log_says_what_happened_and_by_which_rule(bulkhead, log):
     rule, = events["start"]["allow"]
     policy = json.loads(bulkhead("policy", "show", "--json", "--allow", rule).stdout)
     assert events["start"]["policy_hash"] == policy["policy_hash"]
-    assert events["start"]["host_kernel"] == os.uname().release and events["start"]["jail"]["seccomp"]
+    assert events["start"]["host_kernel"] == os.uname().release and events["start"]["jail"][
+        "seccomp"]
     assert events["lookup"]["rule"] == events["connect"]["rule"] == rule
     assert (events["denied"]["host"], events["denied"]["reason"]) == ("refused.test", "no-rule")
     assert (events["close"]["sent"], events["close"]["received"]) == (5, 5)
@@ -60,9 +61,11 @@ def test_filters_work_across_sandboxes(bulkhead, log):
     second = listed(bulkhead, "second")
     assert listed(bulkhead, "--since", second[0]["time"]) == second
     assert listed(bulkhead, "--until", second[0]["time"]) == listed(bulkhead, "first")
-    assert listed(bulkhead, "--since", "1h") == listed(bulkhead, "--since", "2001-02-03 04:05+06:00")
+    assert listed(bulkhead, "--since", "1h") == listed(bulkhead, "--since",
+                                                       "2001-02-03 04:05+06:00")
     assert listed(bulkhead, "--until", "1h") == []
-    assert re.search(r"Z  \w{16}  denied refused.test reason=no-rule", bulkhead("events").stdout.decode())
+    assert re.search(r"Z  \w{16}  denied refused.test reason=no-rule",
+                     bulkhead("events").stdout.decode())
     assert_refused(bulkhead("events", "--since", "noon"), "2h")
     assert_refused(bulkhead("events", "third"), "no events")
 
@@ -73,7 +76,8 @@ def test_a_torn_line_loses_nothing_and_a_changed_one_is_noticed(bulkhead, log):
     assert listed(bulkhead, "first") == whole[:-1]
     assert "cut short" in bulkhead("events", "first").stderr
     lines = text.splitlines(keepends=True)
-    for changed in text.replace(b"refused.test", b"\\u001b[2J.test"), b"".join(lines[:2] + lines[3:]):
+    for changed in text.replace(b"refused.test",
+                                b"\\u001b[2J.test"), b"".join(lines[:2] + lines[3:]):
         log.write_bytes(changed)
         result = bulkhead("events", "first")
         assert result.returncode == 1 and "changed or damaged" in result.stderr

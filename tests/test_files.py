@@ -78,7 +78,8 @@ def test_git_works_in_a_worktree_with_a_submodule(bulkhead, debian, scratch):
     git(scratch / "main", "worktree", "add", "-q", "../linked")
     git(scratch / "linked", "submodule", "update", "--init")
     for workspace in "main", "linked":
-        result = bulkhead.shell("git status --short; git log -1 --format=%s; git -C library log --format=%s",
+        result = bulkhead.shell("git status --short; git log -1 --format=%s; "
+                                "git -C library log --format=%s",
                                 *debian, "--workspace", scratch / workspace)
         assert result.stdout == b"with a library\nlibrary\n", result.stderr
 
@@ -88,7 +89,8 @@ def test_a_git_file_cannot_pull_in_a_repository_that_is_not_its_own(bulkhead, sc
     write(private, {"file": ""})
     commit_all(private)
     write(bulkhead.workspace, {
-        "a/.git": f"gitdir: {private}/.git", "b/.git": "gitdir: ../fake", "fake/HEAD": "ref: refs/heads/x",
+        "a/.git": f"gitdir: {private}/.git", "b/.git": "gitdir: ../fake",
+        "fake/HEAD": "ref: refs/heads/x",
         "fake/commondir": f"{private}/.git", "fake/gitdir": "../b/.git"})
     assert_refused(bulkhead.run("true"), "cannot tell what git ignores", "--include-ignored")
     result = bulkhead.shell("find . -name objects", "--include-ignored")

@@ -1,11 +1,12 @@
-"""Each rule by an example, and each thing that honest guests send (P2, P3), through `gate check`."""
+"""Each rule by an example, and all that honest guests send (P2, P3), through `gate check`."""
 import json
 import random
 import re
 from pathlib import Path
 
 import pytest
-from scapy.layers.inet import (ICMP, IP, TCP, UDP, IPOption_LSRR, IPOption_NOP, defragment, fragment)
+from scapy.layers.inet import (ICMP, IP, TCP, UDP, IPOption_LSRR, IPOption_NOP, defragment,
+                               fragment)
 from scapy.layers.inet6 import (IPv6, IPv6ExtHdrDestOpt, IPv6ExtHdrFragment, IPv6ExtHdrHopByHop,
                                 IPv6ExtHdrRouting, defragment6, fragment6)
 from scapy.layers.l2 import ARP, GRE, Dot1AD, Dot1Q, Ether
@@ -29,7 +30,8 @@ def plain(packet):
 
 
 def tso(packet, **header):
-    return offloaded(packet, **{"gso_type": TCP4 if IP in packet else TCP6, "gso_size": 1000, **header})
+    return offloaded(packet,
+                     **{"gso_type": TCP4 if IP in packet else TCP6, "gso_size": 1000, **header})
 
 
 def with_flags(flags):
@@ -43,7 +45,8 @@ def ip4(**fields):
 @pytest.fixture
 def check(bulkhead):
     def run(*records):
-        result = bulkhead("gate", "check", "-", "--json", "--write", "out.pcap", input=pcap(records))
+        result = bulkhead("gate", "check", "-", "--json", "--write", "out.pcap",
+                          input=pcap(records))
         report = json.loads(result.stdout)
         assert result.returncode == bool(report["dropped"])
         _, written = read_pcap((bulkhead.workspace / "out.pcap").read_bytes())
@@ -69,7 +72,8 @@ DROPPED = {
     "tcp-header": plain(ETHERNET / IP4 / TCP(dataofs=6)),
     "udp-length": plain(ETHERNET / IP4 / UDP(len=9)),
     "csum-bounds": offloaded(SMALL, csum_offset=len(SMALL[TCP]) - 1) + bytes(10),
-    "csum-in-header": offloaded(ETHERNET / ip4(options=[IPOption_NOP()] * 4) / SEGMENT, csum_start=37),
+    "csum-in-header": offloaded(ETHERNET / ip4(options=[IPOption_NOP()] * 4) / SEGMENT,
+                                csum_start=37),
     "gso-proto": tso(LARGE, gso_type=TCP6),
     "gso-csum": tso(LARGE, csum_offset=18),
     "gso-size-zero": tso(LARGE, gso_size=0),
@@ -145,20 +149,25 @@ HONEST = {
     "data-valid": whole(SMALL, offload(flags=2) + bytes(SMALL)),
     "ecn-alone": whole(SMALL, offload(gso_type=ECN) + bytes(SMALL)),
     "vlan": cut(ETHERNET / Dot1Q(vlan=5) / IP4 / SEGMENT, 1448),
-    "stacked-and-priority-tags": cut(ETHERNET / Dot1AD(vlan=5) / Dot1Q(vlan=0, prio=3) / IP6 / SEGMENT),
+    "stacked-and-priority-tags": cut(ETHERNET / Dot1AD(vlan=5) / Dot1Q(vlan=0, prio=3) / IP6
+                                     / SEGMENT),
     "ipv4-options": cut(ETHERNET / ip4(options=[IPOption_NOP()] * 8) / SEGMENT),
-    "ipv4-source-route": cut(ETHERNET / ip4(options=[IPOption_LSRR(routers=["192.0.2.9"])]) / SEGMENT),
+    "ipv4-source-route": cut(ETHERNET / ip4(options=[IPOption_LSRR(routers=["192.0.2.9"])])
+                             / SEGMENT),
     "ipv6-extensions": cut(ETHERNET / IP6 / IPv6ExtHdrHopByHop() / IPv6ExtHdrDestOpt() / SEGMENT),
-    "ipv6-source-route": cut(ETHERNET / IP6 / IPv6ExtHdrRouting(addresses=["2001:db8::9"]) / SEGMENT),
+    "ipv6-source-route": cut(ETHERNET / IP6 / IPv6ExtHdrRouting(addresses=["2001:db8::9"])
+                             / SEGMENT),
     "vxlan-inner-checksum": tunnelled(UDP(dport=4789) / VXLAN()),
     "gre-inner-checksum": tunnelled(GRE(chksum_present=1)),
-    "remote-checksum-offload": whole(UNFINISHED_INSIDE, offloaded(UNFINISHED_INSIDE, UNFINISHED_INSIDE[UDP])),
+    "remote-checksum-offload": whole(UNFINISHED_INSIDE,
+                                     offloaded(UNFINISHED_INSIDE, UNFINISHED_INSIDE[UDP])),
     "one-segment": cut(HEADERS4, data=DATA[:1000]),
     "one-byte-tail": cut(HEADERS4, data=DATA[:1001]),
     "largest": cut(HEADERS4, 1448, seeded_bytes(65535 - 52)),
     "segments-of-8": cut(HEADERS4, 8, DATA[:100]),
     "segments-of-1": cut(HEADERS4, 8, DATA[:100], gso_size=1),
-    "forwarded-with-cwr": cut(ETHERNET / ip4(id=0, ttl=1) / with_flags("CFPA"), gso_type=TCP4 | ECN),
+    "forwarded-with-cwr": cut(ETHERNET / ip4(id=0, ttl=1) / with_flags("CFPA"),
+                              gso_type=TCP4 | ECN),
     "gso-without-needs-csum": cut(HEADERS6, flags=0, change=lambda record: patched(record, 82, 1)),
     "padding": whole(ETHERNET / IP4 / TCP(), offloaded(ETHERNET / IP4 / TCP()) + b"\xff" * 6),
     "no-udp-checksum": whole(ETHERNET / IP6 / UDP(chksum=0)),
@@ -166,7 +175,8 @@ HONEST = {
     "udp-shorter-than-its-packet": whole(ETHERNET / IP4 / UDP(len=9) / b"ab"),
     "ip-length-zero": cut(HEADERS4, change=lambda record: patched(record, 28, 0)),
     "ipv6-length-zero": cut(HEADERS6, change=lambda record: patched(record, 30, 0)),
-    "windows-seed": cut(HEADERS4, change=lambda record: patched(patched(record, 36, 0), 62, 0x8409)),
+    "windows-seed": cut(HEADERS4,
+                        change=lambda record: patched(patched(record, 36, 0), 62, 0x8409)),
     "arp": whole(ETHERNET / ARP(hwsrc=ETHERNET.src, psrc="192.0.2.1")),
     "sctp": whole(ETHERNET / IP4 / SCTP()),
     "icmp": whole(ETHERNET / IP4 / ICMP()),
@@ -192,12 +202,14 @@ def test_p3_seeded_honest_traffic_gives_the_reference_segments(check):
     choose, records, expected = random.Random(1), [], []
     for _ in range(150):
         link = choose.choice([ETHERNET] * 3 + [ETHERNET / Dot1Q(vlan=9)])
-        network = choose.choice([IP4, IP6, ip4(id=choose.randrange(65536), options=[IPOption_NOP()] * 4),
+        network = choose.choice([IP4, IP6,
+                                 ip4(id=choose.randrange(65536), options=[IPOption_NOP()] * 4),
                                  IP6 / IPv6ExtHdrDestOpt()])
         segment = TCP(seq=choose.randrange(2**32), flags=choose.choice(["A", "PA", "FPA", "CA"]),
                       options=[("NOP", None)] * 4 * choose.randrange(11))
         size = choose.randrange(8, 1380)
-        record, frames = cut(link / network / segment, size, choose.randbytes(choose.randrange(1, 6 * size)))
+        record, frames = cut(link / network / segment, size,
+                             choose.randbytes(choose.randrange(1, 6 * size)))
         records.append(record)
         expected += frames
     assert on_the_wire(check(*records)[1]) == expected

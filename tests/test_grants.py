@@ -38,7 +38,8 @@ def test_a_grant_beats_neither_a_denial_nor_the_ceiling(bulkhead, gate, scratch)
     assert_refused(bulkhead("allow", "box", "a b"), "cannot use the rule")
     assert_refused(bulkhead("allow", "other", "a.world.test"), "no sandbox 'other'")
     assert bulkhead("allow", "box", "@public").returncode == 0
-    assert [bool(address_of(guest, name)) for name in ("a.world.test", "no.world.test", "a.two.test")
+    assert [bool(address_of(guest, name))
+            for name in ("a.world.test", "no.world.test", "a.two.test")
             ] == [True, False, False]
 
 
@@ -52,7 +53,8 @@ def test_what_is_suggested_from_a_run_lets_the_next_one_through(bulkhead, serve)
     suggested = bulkhead("policy", "suggest", "job").stdout.decode()
     assert suggested.splitlines()[1:] == [
         "allow pypi.org  # or all of @pypi",
-        f"# allow a.private.test:80={world.PRIVATE}  # a local address, so left out unless you mean it",
+        f"# allow a.private.test:80={world.PRIVATE}  "
+        "# a local address, so left out unless you mean it",
         f"allow {world.SERVER}:9", f"allow a.world.test:{server.port}"]
     assert len(json.loads(bulkhead("policy", "suggest", "--json").stdout)["suggestions"]) == 4
     (bulkhead.workspace / "bulkhead.policy").write_text(suggested)

@@ -15,8 +15,9 @@ from support.servers import echo
 class Agent:
     def __init__(self, bulkhead, *options):
         self.client = subprocess.Popen(
-            ["node", Path(__file__).parent / "helpers/mcp_client.cjs", *bulkhead.program, "mcp", "--accel",
-             "tcg", *options], stdin=subprocess.PIPE, stdout=subprocess.PIPE, cwd=bulkhead.workspace,
+            ["node", Path(__file__).parent / "helpers/mcp_client.cjs", *bulkhead.program, "mcp",
+             "--accel", "tcg", *options],
+            stdin=subprocess.PIPE, stdout=subprocess.PIPE, cwd=bulkhead.workspace,
             env={**bulkhead.env, "NODE_PATH": str(prepare.NODE_MODULES)}, text=True)
         bulkhead.started.append(self.client)
 
@@ -37,24 +38,29 @@ def test_an_agent_works_within_the_operators_policy(bulkhead, serve):
     (bulkhead.workspace / "tool").chmod(0o755)
     operators = bulkhead.detach("--name", "operators", "--no-workspace")
     agent = Agent(bulkhead, "--allow", f"{world.SERVER}:{allowed.port}", "--max-sandboxes", "1")
-    assert len(agent.ask("listTools")["tools"]) == 6 and f":{allowed.port}" in agent.ask("getInstructions")
+    assert len(agent.ask("listTools")["tools"]) == 6 and f":{allowed.port}" in agent.ask(
+        "getInstructions")
     assert agent.call("create_sandbox", allow="@public")[0]
     failed, box = agent.call("create_sandbox")
     assert not failed and agent.call("create_sandbox")[0]
 
     def run(command, **more):
         return agent.call("run_command", sandbox=box, command=command, **more)
-    assert agent.call("write_file", sandbox=box, path="tool", content="echo é\n") == (False, "Written.")
+    assert agent.call("write_file", sandbox=box, path="tool", content="echo é\n") == (False,
+                                                                                      "Written.")
     assert run("./tool; printf '\\377' >&2; exit 3") == (True, "é\n\ufffd\n[exit status 3]")
     assert agent.call("read_file", sandbox=box, path="/workspace/tool") == (False, "echo é\n")
     assert "-old\n+echo é\n" in agent.call("get_diff", sandbox=box)[1]
-    assert [run(f"echo hi | nc {world.SERVER} {each.port}")[0] for each in (allowed, other)] == [False, True]
+    assert [run(f"echo hi | nc {world.SERVER} {each.port}")[0]
+            for each in (allowed, other)] == [False, True]
     long = run("seq 200000; seq 400000 > /tmp/big; ln -s /etc/passwd /tmp/link")[1]
-    assert long.startswith("1\n") and "200000\n" in long and "left out" in long and len(long) < 100_000
+    assert long.startswith("1\n") and "200000\n" in long and "left out" in long and len(
+        long) < 100_000
     for path in "/tmp/big", "/tmp/link", "/etc", "absent":
         assert agent.call("read_file", sandbox=box, path=path)[0]
     assert run("sleep 100", timeout_seconds=0.5)[1].endswith("[exit status 124]")
-    assert agent.ask("callTool", {"name": "run_command", "arguments": {"sandbox": box, "command": "sleep 777"}},
+    assert agent.ask("callTool",
+                     {"name": "run_command", "arguments": {"sandbox": box, "command": "sleep 777"}},
                      patience_ms=2000) == {"code": -32001}
     wait_for(lambda: run("ps -o args | grep '^sleep 777'")[0])
     for name in "operators", operators, "--help":
@@ -68,7 +74,9 @@ def test_an_agent_works_within_the_operators_policy(bulkhead, serve):
 
 def test_bad_messages_get_errors_and_the_server_goes_on(bulkhead):
     result = bulkhead("mcp", "--accel", "tcg", input=b"""not json\n\r\n[1]
-        {"jsonrpc": "2.0", "id": 1, "method": "nothing"}\n{"jsonrpc": "2.0", "method": "notifications/x"}
+        {"jsonrpc": "2.0", "id": 1, "method": "nothing"}
+        {"jsonrpc": "2.0", "method": "notifications/x"}
         {"jsonrpc": "2.0", "id": "two", "method": "ping"}\r\n""")
-    assert [(each["id"], each.get("error", {}).get("code")) for each in map(json.loads, result.stdout.splitlines())] == [
+    assert [(each["id"], each.get("error", {}).get("code"))
+            for each in map(json.loads, result.stdout.splitlines())] == [
         (None, -32700), (None, -32600), (1, -32601), ("two", None)]

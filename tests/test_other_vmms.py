@@ -13,8 +13,9 @@ from support.product import children, own_lines
 from support.servers import MIB, TAP_HOST, echo, hash_all, seeded_bytes
 
 NETDEVS = {
-    "vhost-user": "-object memory-backend-memfd,id=ram,size=1G,share=on -machine memory-backend=ram "
-                  "-chardev socket,id=gate,path={},reconnect=1 -netdev vhost-user,id=net,chardev=gate",
+    "vhost-user": "-object memory-backend-memfd,id=ram,size=1G,share=on "
+                  "-machine memory-backend=ram -chardev socket,id=gate,path={},reconnect=1 "
+                  "-netdev vhost-user,id=net,chardev=gate",
     "stream": "-netdev stream,id=net,server=off,addr.type=unix,addr.path={}",
     "exec": "-netdev tap,id=net,ifname=vm0,script=no,downscript=no",
 }
@@ -48,15 +49,18 @@ def test_256_mib_go_in_and_come_back(request, bulkhead, gate, serve, link, uplin
     if link == "exec" and not os.access("/dev/net/tun", os.W_OK):
         pytest.skip("QEMU opens /dev/net/tun before it asks for a tap")
     on_tap, block = uplink == "tap", seeded_bytes(MIB + 1)
-    options = ["--uplink", request.getfixturevalue("tap")] if on_tap else ["--allow", "*.world.test:1-65535"]
+    options = ["--uplink", request.getfixturevalue("tap")] if on_tap else ["--allow",
+                                                                           "*.world.test:1-65535"]
     source, sink = (serve(handler, listener=on_tap and socket.create_server((TAP_HOST, 0)))
-                    for handler in (lambda peer: [peer.sendall(block) for _ in range(256)], hash_all))
+                    for handler in (lambda peer: [peer.sendall(block) for _ in range(256)],
+                                    hash_all))
     host, guest = TAP_HOST if on_tap else "a.world.test", StockGuest()
     script = f"""{STATIC if on_tap else DHCP}
         nc {host} {source.port} -e dd of=/data bs=1M; nc {host} {sink.port} -e cat /data
         echo moved; read end"""
     if link == "exec":
-        process = start(bulkhead, guest.command(script, *qemu_options(link)), "gate", "exec", *options)
+        process = start(bulkhead, guest.command(script, *qemu_options(link)), "gate", "exec",
+                        *options)
     else:
         served = gate(*options, kind=link)
         process = start(bulkhead, guest.command(script, *qemu_options(link, served.path)))
@@ -76,8 +80,9 @@ def test_256_mib_go_in_and_come_back(request, bulkhead, gate, serve, link, uplin
 def test_qemu_reconnects_to_a_restarted_gate(bulkhead, gate, serve):
     server, first, guest = serve(echo), gate(), StockGuest()
     ask = f"until echo $word | nc -w 2 {world.SERVER} {server.port}; do sleep 1; done"
-    process = start(bulkhead, guest.command(f"{DHCP}\nword=before; {ask}; read go; word=after; {ask}",
-                                            *qemu_options("vhost-user", first.path)))
+    process = start(bulkhead,
+                    guest.command(f"{DHCP}\nword=before; {ask}; read go; word=after; {ask}",
+                                  *qemu_options("vhost-user", first.path)))
     wait_for_line(process, "before")
     first.process.kill()
     first.process.wait()
@@ -90,7 +95,8 @@ def test_qemu_reconnects_to_a_restarted_gate(bulkhead, gate, serve):
 BOTH_GUESTS = """
 mount -t devtmpfs dev /dev; mount -t sysfs sys /sys; mkdir /debian; mount -o ro /dev/vda /debian
 ip() { chroot /debian /bin/ip "$@"; }
-echo 0 > /proc/sys/net/ipv6/conf/default/accept_dad; echo 0 > /proc/sys/net/ipv6/conf/eth0/accept_dad
+echo 0 > /proc/sys/net/ipv6/conf/default/accept_dad
+echo 0 > /proc/sys/net/ipv6/conf/eth0/accept_dad
 ip -batch - <<END
 link set eth0 up address 52:54:00:00:00:0$me
 link add br0 up type bridge
@@ -124,7 +130,8 @@ def test_p3_real_traffic_of_every_kind_is_never_dropped(bulkhead, debian_store, 
     if subprocess.call("""ip link add br0 up type bridge && ip tuntap add up1 mode tap &&
             ip link set up1 up master br0 && ip link set up0 master br0""", shell=True):
         pytest.skip("this kernel has no bridges")
-    disk = ["-drive", f"id=root,if=none,format=raw,read-only=on,file={next(debian_store.glob('*.squashfs'))}",
+    disk = ["-drive",
+            f"id=root,if=none,format=raw,read-only=on,file={next(debian_store.glob('*.squashfs'))}",
             "-device", "virtio-blk-device,drive=root"]
     guests = [StockGuest(("8021q", "vxlan", "bridge", "veth")) for _ in "ab"]
     start(bulkhead, guests[0].command(f"me=3 peer=2{BOTH_GUESTS}nc -ll -p 7 -e md5sum", *disk,

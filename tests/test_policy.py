@@ -99,7 +99,8 @@ def test_files_as_people_save_them_read_like_clean_ones(bulkhead):
     (b"allow " + b"a" * 2000, "at most 511 bytes"), (b"allow \x1b[2J", "\\x1b"),
 ])
 def test_a_mistake_in_a_file_gives_its_line(bulkhead, line, words):
-    assert_refused(shown(bulkhead, b"allow ok.test\r\n\r\n" + line), "a.policy:3: ", words, status=2)
+    assert_refused(shown(bulkhead, b"allow ok.test\r\n\r\n" + line), "a.policy:3: ", words,
+                   status=2)
 
 
 def test_the_largest_policy_is_read_and_one_more_rule_is_not(bulkhead):

@@ -80,7 +80,8 @@ def test_p4_a_refused_name_is_never_resolved(bulkhead, serve):
     result = bulkhead.shell(f"""
         for name in {allowed} {refused} {refused} {denied}; do
             echo reached | nc $name {server.port} 2>&1
-        done; nc {other_port} 22 2>&1""", "--allow", f"*.world.test:{server.port}", "--deny", denied,
+        done; nc {other_port} 22 2>&1""", "--allow", f"*.world.test:{server.port}", "--deny",
+                            denied,
                             "--result", "result.json")
     assert [line.split()[-1].strip("'") for line in result.stdout.decode().splitlines()] == [
         "reached", refused, refused, denied, "refused"]

@@ -21,7 +21,8 @@ EDITS = r"""
 
 
 def snapshot(top):
-    return {str(path.relative_to(top)): (path.lstat().st_mode, os.readlink(path) if path.is_symlink()
+    return {str(path.relative_to(top)): (path.lstat().st_mode,
+                                         os.readlink(path) if path.is_symlink()
                                          else path.is_file() and path.read_bytes())
             for path in top.rglob("*")}
 
@@ -29,7 +30,8 @@ def snapshot(top):
 def changes(bulkhead, *arguments):
     result = bulkhead(*arguments, "--json")
     assert result.returncode == 0, result.stderr
-    return {each["path"]: (each["change"], *each["flags"]) for each in json.loads(result.stdout)["changes"]}
+    return {each["path"]: (each["change"], *each["flags"])
+            for each in json.loads(result.stdout)["changes"]}
 
 
 def edit(bulkhead, script):
@@ -40,8 +42,10 @@ def edit(bulkhead, script):
 @pytest.fixture
 def project(bulkhead):
     top = bulkhead.workspace
-    write(top, {"text": "one\n", "script": "true\n", "gone": "bye\n", "olddir/a": "a\n", ODD: "odd\n",
-                "file-then-dir": "", "dir-then-file/x": "", ".gitignore": "build/\n.env\n", ".env": "key"})
+    write(top,
+          {"text": "one\n", "script": "true\n", "gone": "bye\n", "olddir/a": "a\n", ODD: "odd\n",
+           "file-then-dir": "", "dir-then-file/x": "", ".gitignore": "build/\n.env\n",
+           ".env": "key"})
     (top / "binary").write_bytes(seeded_bytes(100_000))
     (top / "link").symlink_to("text")
     (top / "text").chmod(0o600)
@@ -62,8 +66,10 @@ def test_edit_diff_apply_and_undo_round_trip(bulkhead, project, scratch):
     assert len(changes(bulkhead, "apply", "box")) == 11 and changes(bulkhead, "diff", "box") == {}
     edit(bulkhead, "rm -r build .GIT device")
     assert bulkhead("cp", "box:.", scratch / "truth").returncode == 0
-    subprocess.check_call(["diff", "-r", "--no-dereference", "-x.git", "-x.env", scratch / "truth", project])
-    assert [(project / name).stat().st_mode & 0o7777 for name in ("text", "script", "new/deep/file")] == [
+    subprocess.check_call(["diff", "-r", "--no-dereference", "-x.git", "-x.env", scratch / "truth",
+                           project])
+    assert [(project / name).stat().st_mode & 0o7777
+            for name in ("text", "script", "new/deep/file")] == [
         0o600, 0o755, 0o644]
     git(project, "fsck")
     for _ in range(2):
@@ -77,7 +83,8 @@ def test_git_applies_the_patch_that_diff_prints(bulkhead, scratch):
 
     def text(lines):
         return "\n".join(lines) + choose.choice(["\n", "\n", ""])
-    old = {f"file {i}": choose.choices("abcdefgh", k=choose.choice([0, 1, 9, 80, 2000])) for i in range(60)}
+    old = {f"file {i}": choose.choices("abcdefgh", k=choose.choice([0, 1, 9, 80, 2000]))
+           for i in range(60)}
     write(top, {name: text(lines) for name, lines in old.items()})
     write(scratch / "new", {name: text([new for line in lines for new in (
         [line] if choose.random() > rate else choose.choices("abcxyz", k=choose.randrange(3)))])
@@ -90,12 +97,17 @@ def test_git_applies_the_patch_that_diff_prints(bulkhead, scratch):
 
 
 def test_p10_what_deserves_a_look_is_flagged_and_nothing_reaches_the_terminal(bulkhead, project):
-    edit(bulkhead, r"""mkdir -p .github/workflows sub/.VSCode; touch .github/workflows/ci.yml sub/.VSCode/tasks.json
-        touch CLAUDE.md "$(printf 'a\033[2Jb')"; ln -s ../up out; printf 'x\033]0;t\007\rhidden\n' > text
+    edit(bulkhead, r"""mkdir -p .github/workflows sub/.VSCode
+        touch .github/workflows/ci.yml sub/.VSCode/tasks.json
+        touch CLAUDE.md "$(printf 'a\033[2Jb')"; ln -s ../up out
+        printf 'x\033]0;t\007\rhidden\n' > text
         echo '* -diff' > .gitattributes""")
-    assert {path: flags[1:] for path, flags in changes(bulkhead, "diff", "box").items() if flags[1:]} == {
-        ".github/workflows/ci.yml": ("ci-settings",), "sub/.VSCode/tasks.json": ("editor-settings",),
-        "CLAUDE.md": ("agent-settings",), "out": ("link-leaves-tree",), ".gitattributes": ("git-settings",)}
+    assert {path: flags[1:]
+            for path, flags in changes(bulkhead, "diff", "box").items() if flags[1:]} == {
+        ".github/workflows/ci.yml": ("ci-settings",),
+        "sub/.VSCode/tasks.json": ("editor-settings",),
+        "CLAUDE.md": ("agent-settings",), "out": ("link-leaves-tree",),
+        ".gitattributes": ("git-settings",)}
     patch = bulkhead("diff", "box").stdout
     assert rb"+x\x1b]0;t\x07\x0dhidden" in patch and not set(patch) & {7, 13, 27}
     before = snapshot(project)
@@ -105,7 +117,8 @@ def test_p10_what_deserves_a_look_is_flagged_and_nothing_reaches_the_terminal(bu
     assert list(changes(bulkhead, "apply", "box", "out")) == ["out"]
 
 
-def test_p6_what_changed_on_the_host_is_never_overwritten_nor_written_through(bulkhead, project, scratch):
+def test_p6_what_changed_on_the_host_is_never_overwritten_nor_written_through(bulkhead, project,
+                                                                              scratch):
     edit(bulkhead, "echo guest | tee text script .env olddir/b")
     write(project, {"text": "host\n"})
     shutil.move(project / "olddir", scratch / "elsewhere")
@@ -114,8 +127,10 @@ def test_p6_what_changed_on_the_host_is_never_overwritten_nor_written_through(bu
     assert changes(bulkhead, "diff", "box")["text"] == ("modified", "changed-on-host")
     refusal = bulkhead("apply", "box")
     assert refusal.returncode == 125 and "nothing was changed: text changed" in refusal.stderr
-    assert_refused(bulkhead("apply", "--include-ignored", "box", ".env"), ".env changed on the host")
-    assert_refused(bulkhead("apply", "box", "script", "olddir/b"), "nothing was changed", "olddir/b")
+    assert_refused(bulkhead("apply", "--include-ignored", "box", ".env"),
+                   ".env changed on the host")
+    assert_refused(bulkhead("apply", "box", "script", "olddir/b"), "nothing was changed",
+                   "olddir/b")
     assert snapshot(project) == before and os.listdir(scratch / "elsewhere") == ["a"]
     bulkhead("apply", "box", "script")
     write(project, {"script": "edited since\n"})
@@ -129,7 +144,8 @@ def test_a_kill_halfway_is_put_right_by_the_next_command(bulkhead, project, kill
     if killed:
         bulkhead("apply", "box")
     whole = snapshot(project)
-    tracer = ["strace", "-qo", "/dev/null", "-e", "trace=fchmod", "-P", project / ".bulkhead-replacing", "-e",
+    tracer = ["strace", "-qo", "/dev/null", "-e", "trace=fchmod", "-P",
+              project / ".bulkhead-replacing", "-e",
               "inject=fchmod:signal=KILL:when=3"]
     subprocess.run([*tracer, *bulkhead.program, "apply", *killed, "box"], env=bulkhead.env)
     assert snapshot(project) not in (before, whole)

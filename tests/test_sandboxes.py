@@ -52,15 +52,18 @@ def test_exec_is_like_a_local_process_and_several_run_at_once(bulkhead):
     stalled = bulkhead.spawn("exec", box, "yes")
     data = [seeded_bytes(MIB, seed) for seed in range(4)]
     with ThreadPoolExecutor(4) as threads:
-        assert [each.stdout for each in threads.map(lambda d: execute("cat", "-i", input=d), data)] == data
-    result = bulkhead("exec", box, "-e", "OWN=1", "--", "sh", "-c", "echo $SHARED $OWN; pwd >&2; exit 3")
+        assert [each.stdout
+                for each in threads.map(lambda d: execute("cat", "-i", input=d), data)] == data
+    result = bulkhead("exec", box, "-e", "OWN=1", "--", "sh", "-c",
+                      "echo $SHARED $OWN; pwd >&2; exit 3")
     assert (result.returncode, result.stdout, result.stderr) == (3, b"from run 1\n", "/workspace\n")
     assert execute("sleep 1234 & echo started").stdout == b"started\n"
     assert execute("sleep 4321", "--timeout", "1s").returncode == 124
     wait_for(lambda: b"4321" not in execute("ps -o args | grep ^sleep").stdout)
     assert execute("ps -o args | grep ^sleep").stdout == b"sleep 1234\n"
     assert_refused(bulkhead("exec", box, "absent"), "not found", status=127)
-    assert_refused(execute("""awk 'BEGIN { for (s = "x"; ; s = s s) k[n++] = s }'"""), "memory", status=137)
+    assert_refused(execute("""awk 'BEGIN { for (s = "x"; ; s = s s) k[n++] = s }'"""), "memory",
+                   status=137)
     assert_refused(execute("cat /dev/zero > big"), "disk is full", "--disk", status=1)
     assert bulkhead("rm", "-f", box).returncode == 0
     assert b"the sandbox ended" in stalled.communicate(timeout=30)[1] and stalled.returncode == 125
@@ -72,7 +75,8 @@ def test_cp_goes_both_ways_as_cp_does(bulkhead, scratch):
     (scratch / "dir/sub/file").write_text("one")
     (scratch / "tool").write_text("two")
     (scratch / "tool").chmod(0o755)
-    for source, target in [("dir", ""), ("dir", "renamed"), ("dir/.", "/opt/new/"), ("tool", "dir/sub"),
+    for source, target in [("dir", ""), ("dir", "renamed"), ("dir/.", "/opt/new/"),
+                           ("tool", "dir/sub"),
                            ("tool", "dir/sub/file"), ("tool", "a/b/c")]:
         result = bulkhead("cp", f"{scratch}/{source}", f"{box}:{target}")
         assert result.returncode == 0, result.stderr
@@ -80,10 +84,13 @@ def test_cp_goes_both_ways_as_cp_does(bulkhead, scratch):
     assert found.returncode == 0 and found.stdout.decode().split() == [
         "./a/b/c:two", "./dir/sub/file:two", "./dir/sub/tool:two", "./renamed/sub/file:one",
         "/opt/new/sub/file:one"]
-    for source, target in [("renamed", "."), ("/opt/new", "other"), ("dir/.", "flat"), ("a/b/c", "d")]:
+    for source, target in [("renamed", "."), ("/opt/new", "other"), ("dir/.", "flat"),
+                           ("a/b/c", "d")]:
         assert bulkhead("cp", f"{box}:{source}", target).returncode == 0
-    assert sorted(str(path.relative_to(bulkhead.workspace)) for path in bulkhead.workspace.rglob("*")
-                  if path.is_file()) == ["d", "flat/sub/file", "flat/sub/tool", "other/sub/file", "renamed/sub/file"]
+    assert sorted(str(path.relative_to(bulkhead.workspace))
+                  for path in bulkhead.workspace.rglob("*")
+                  if path.is_file()) == ["d", "flat/sub/file", "flat/sub/tool", "other/sub/file",
+                                         "renamed/sub/file"]
     assert_refused(bulkhead("cp", f"{box}:absent", "."), "no absent")
     assert_refused(bulkhead("cp", f"{box}:a/b/c", ".git"), ".git")
     assert_refused(bulkhead("cp", "d", "e"), "NAME:PATH")
@@ -109,7 +116,8 @@ def test_a_published_port_carries_many_connections(bulkhead, network):
 def test_the_user_owns_the_workspace(bulkhead):
     (bulkhead.workspace / "file").write_text("")
     box = bulkhead.detach("--user", "nobody")
-    assert bulkhead("exec", box, "sh", "-c", "id -u; stat -c %U . file; touch /etc/x").stdout.split() == [
+    assert bulkhead("exec", box, "sh", "-c",
+                    "id -u; stat -c %U . file; touch /etc/x").stdout.split() == [
         b"65534", b"nobody", b"nobody"]
     assert bulkhead("exec", "-u", "7:8", box, "id").stdout.startswith(b"uid=7 gid=8")
     assert bulkhead("exec", "-u", "root", box, "sh", "-c", "echo $HOME").stdout == b"/root\n"
@@ -117,9 +125,11 @@ def test_the_user_owns_the_workspace(bulkhead):
 
 
 def test_work_survives_a_timeout_and_a_crash_and_only_leftovers_are_swept(bulkhead):
-    named = bulkhead.start_shell("echo saved > a; sync; echo ready; sleep 1000", "--name", "crashed")
+    named = bulkhead.start_shell("echo saved > a; sync; echo ready; sleep 1000", "--name",
+                                 "crashed")
     unnamed = bulkhead.start_shell("echo ready; sleep 1000")
-    stubborn = bulkhead.detach("--name", "stubborn", "sh", "-c", "trap '' TERM; echo unsynced > a; sleep 1000")
+    stubborn = bulkhead.detach("--name", "stubborn", "sh", "-c",
+                               "trap '' TERM; echo unsynced > a; sleep 1000")
     assert len(listed(bulkhead)) == 3
     for process in named, unnamed:
         helpers = children(process.pid)
@@ -151,7 +161,8 @@ def test_a_setups_result_is_kept_as_an_image_that_no_later_job_can_change(bulkhe
         mkdir /opt; echo good > /opt/tool; ln /opt/tool /opt/same; ln -s tool /opt/link
         chown 7:8 /opt/tool; chmod 4755 /opt/tool; rm /bin/vi""")
     assert result.returncode == 0, result.stderr
-    result = bulkhead.shell("cat /opt/link; stat -c '%u %g %a %h' /opt/tool; ls /bin/vi /workspace/*",
+    result = bulkhead.shell("cat /opt/link; stat -c '%u %g %a %h' /opt/tool; "
+                            "ls /bin/vi /workspace/*",
                             "--image", "ready", "--no-workspace")
     assert result.stdout == b"good\n7 8 4755 2\n"
 
@@ -166,7 +177,8 @@ def test_a_failed_setup_runs_and_saves_nothing(bulkhead):
 
 def test_a_shell_in_tmux(bulkhead, scratch):
     def tmux(*arguments):
-        return subprocess.check_output(["tmux", "-f", "/dev/null", "-S", scratch / "tmux", *arguments],
+        return subprocess.check_output(["tmux", "-f", "/dev/null", "-S", scratch / "tmux",
+                                        *arguments],
                                        env={**bulkhead.env, "SHELL": "/bin/sh"}, text=True)
 
     def expect(text, *keys):
@@ -174,10 +186,12 @@ def test_a_shell_in_tmux(bulkhead, scratch):
         wait_for(lambda: text in tmux("capture-pane", "-p"), 90)
 
     def modes():
-        return tmux("display", "-p", "#{alternate_on} #{cursor_flag} #{mouse_any_flag} #{scroll_region_upper}")
+        return tmux("display", "-p",
+                    "#{alternate_on} #{cursor_flag} #{mouse_any_flag} #{scroll_region_upper}")
     tmux("new-session", "-d", "-x", "90", "-y", "30", "-c", bulkhead.workspace)
     try:
-        expect("/workspace #", f"stty -g > before; {bulkhead.program[0]} run -qit --accel tcg --out note sh; "
+        expect("/workspace #",
+               f"stty -g > before; {bulkhead.program[0]} run -qit --accel tcg --out note sh; "
                "echo status=$?; stty -g > after; echo left-$((6*7))", "Enter")
         expect("30 90", "stty size", "Enter")
         expect("- note", "vi note", "Enter")
@@ -191,7 +205,8 @@ def test_a_shell_in_tmux(bulkhead, scratch):
         expect("up-2", "sh -c 'echo up-$((1+1)); exec sleep 1000'", "Enter")
         expect("Stopped", "C-z")
         tmux("send-keys", "clear; fg", "Enter")
-        wait_for(lambda: "Stopped" not in (screen := tmux("capture-pane", "-p")) and "sleep 1000" in screen)
+        wait_for(lambda: "Stopped" not in (screen := tmux("capture-pane", "-p"))
+                 and "sleep 1000" in screen)
         expect("^C", "C-c")
         expect("was-130", "echo was-$?", "Enter")
         expect("left-42", r"printf '\033[?1049h\033[?25l\033[?1000h\033[5;9r'; exit 4", "Enter")

@@ -112,8 +112,8 @@ def main(command: list[str]) -> int:
                        if not name.lower().endswith("_proxy")}
         return subprocess.call(command, env={**environment, "BULKHEAD_TEST_WORLD": "inside",
                                              "PYTHONPATH": str(Path(__file__).resolve().parent)})
-    for identity in ([], ["--map-root-user"]):
-        unshare = ["unshare", "--net", "--mount", *identity]
+    for options in "--net --mount", "--net --mount --map-root-user":
+        unshare = ["unshare", *options.split()]
         if subprocess.call([*unshare, "true"], stderr=subprocess.DEVNULL) == 0:
             os.environ["BULKHEAD_TEST_WORLD"] = "entering"
             os.execvp("unshare", [*unshare, sys.executable, __file__, *command])

@@ -33,7 +33,7 @@ static struct destination_text format_request(const struct destination *to, cons
         length--;
     if (to->port != 80 && to->port != 443)
         text_format(port, sizeof port, ":%u", to->port);
-    text_format(out.text, sizeof out.text, "%.24s http%s://%s%s%.*s%s", method,
+    text_format(out.text, sizeof out.text, "%.64s http%s://%s%s%.*s%s", method,
                 to->port == 80 ? "" : "s", to->name, port, (int)length, target,
                 length < whole ? tail : "");
     return out;

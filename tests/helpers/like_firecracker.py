@@ -53,5 +53,6 @@ os.close(first)
 restored = open_tap()
 large = udp_record(GATEWAY, 9, bytes(60000))
 print(json.dumps({"pongs": before + pongs(restored), "is": os.readlink(f"/proc/self/fd/{restored}"),
-                  "written": sum(write(restored, large) for _ in range(int(sys.argv[1])))}), flush=True)
+                  "written": sum(write(restored, large) for _ in range(int(sys.argv[1])))}),
+      flush=True)
 sys.stdin.read()

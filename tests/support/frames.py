@@ -40,7 +40,8 @@ def reference_segments(headers, payload, size):
             packet[IP].id = (packet[IP].id + index) % 65536
         if TCP in packet:
             packet[TCP].seq = (packet[TCP].seq + offset) % 2**32
-            packet[TCP].flags &= ~((0x80 if offset else 0) | (9 if offset + size < len(payload) else 0))
+            packet[TCP].flags &= ~((0x80 if offset else 0)
+                                   | (9 if offset + size < len(payload) else 0))
         segments.append(bytes(packet / Raw(payload[offset:offset + size])))
     return segments
 
