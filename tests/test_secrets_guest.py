@@ -15,50 +15,87 @@ from support.product import PLAIN, children
 from support.servers import MIB, seeded_bytes
 from test_jails import unprivileged
 
-CLIENTS = r"""
+PRELUDE = r"""
 set -e
-trap 'echo "failed after $SECONDS s: $BASH_COMMAND"' ERR
 open=open.world.test:$PORT closed=closed.world.test:$PORT
-# The inspected host's authority is Bulkhead's to install. This one is for the other host.
-cat world.pem | tee -a /etc/ssl/certs/ca-certificates.crt >> $NODE_EXTRA_CA_CERTS
-
-curl -sS https://$open/echo
-curl -sS --compressed -w '%{http_version}\n' -H "Authorization: Bearer $TOKEN" https://$closed/echo
-env -i curl -sS --http1.1 -u user:$TOKEN https://$closed/echo
-
-for url in https://$open https://user:$TOKEN@$closed; do
-    git clone -q $url/git/thing.git
-    (cd thing; cat said; cp ../large .; git add large
-     git -c user.name=a -c user.email=a commit -qm more; git push -q)
-    rm -r thing
-done
-
-printf 'deb [trusted=yes] https://%s/apt ./\n' $open $closed > /etc/apt/sources.list
-echo "machine $closed login user password $TOKEN" > /etc/apt/auth.conf
-rm -rf /etc/apt/sources.list.d/* /etc/apt/apt.conf.d/*
-apt="apt-get -qq -o Dir::State::status=/dev/null -o Acquire::Languages=none"
-$apt update; $apt download open closed 2> /dev/null
-for name in open closed; do dpkg-deb -x $name*.deb deb; cat deb/usr/share/$name; done
-
-pip install -q --no-compile --root-user-action ignore --target site open closed \
-    -i https://$open/simple --extra-index-url https://user:$TOKEN@$closed/simple
-cat site/open.txt site/closed.txt
-
-printf '%s\n' @open:registry=https://$open/npm/ @closed:registry=https://$closed/npm/ \
-    "//$closed/npm/:_authToken=\${TOKEN}" update-notifier=false audit=false > .npmrc
-npm install -s @open/thing @closed/thing
-cat node_modules/@{open,closed}/thing/said
+# Emulated, every client would take seconds to load the public authorities. So the bundle keeps
+# only its last, which Bulkhead has added, and gains the one for the host that is not inspected.
+tac $SSL_CERT_FILE | sed /BEGIN/q | tac | cat - world.pem > bundle; cat bundle > $SSL_CERT_FILE
+cat world.pem >> $NODE_EXTRA_CA_CERTS
 """
 
-RUNTIMES = r"""
-python3 -c 'import os, ssl, sys, urllib.request as request
-context = ssl.create_default_context()
-context.verify_flags |= ssl.VERIFY_X509_STRICT
-asked = request.Request(sys.argv[1], headers={"Authorization": "Bearer " + os.environ["TOKEN"]})
-print("python", request.urlopen(asked, context=context).read().decode(), end="")
-' https://$closed/echo
-keytool -J-Xint -printcert -sslserver $closed -rfc > /dev/null
+
+def from_both(tool):
+    return [f"{tool} open", f"{tool} closed"]
+
+
+# Each client's script, and what it prints.
+CLIENTS = {
+    "curl": (r"""
+        curl -sS https://$open/echo
+        curl -sS --compressed -w '%{http_version}\n' -H "Authorization: Bearer $TOKEN" \
+            https://$closed/echo
+        env -i curl -sS --http1.1 -u user:$TOKEN https://$closed/echo
+    """, ["got ", f"got Bearer {STARS}", "2", "got Basic dXNlcj".ljust(len(BASIC) + 10, "*")]),
+    "git": (r"""
+        for url in https://$open https://user:$TOKEN@$closed; do
+            git clone -q $url/git/thing.git
+            (cd thing; cat said; cp ../large .; git add large
+             git -c user.name=a -c user.email=a commit -qm more
+             git -c http.postBuffer=65536 push -q)
+            rm -r thing
+        done
+    """, from_both("git")),
+    "apt": (r"""
+        printf 'deb [trusted=yes] https://%s/apt ./\n' $open $closed > /etc/apt/sources.list
+        echo "machine $closed login user password $TOKEN" > /etc/apt/auth.conf
+        rm -rf /etc/apt/sources.list.d/* /etc/apt/apt.conf.d/*
+        apt="apt-get -qq -o Dir::State::status=/dev/null -o Acquire::Languages=none"
+        $apt update; $apt download open closed
+        for name in open closed; do dpkg-deb -x $name*.deb deb; cat deb/usr/share/$name; done
+    """, from_both("apt")),
+    "pip": (r"""
+        pip install -q --no-compile --target site open closed \
+            -i https://$open/simple --extra-index-url https://user:$TOKEN@$closed/simple
+        cat site/open.txt site/closed.txt
+    """, from_both("pip")),
+    "python": (r"""
+        python3 -IS -c 'if True:
+            import socket, ssl, sys
+            context = ssl.create_default_context()
+            context.verify_flags |= ssl.VERIFY_X509_STRICT
+            host, port = sys.argv[1].split(":")
+            tls = context.wrap_socket(socket.create_connection((host, port)), server_hostname=host)
+            print(tls.getpeercert()["issuer"][0][0][1])' $closed
+    """, ["Bulkhead"]),
+    "npm": (r"""
+        printf '%s\n' @open:registry=https://$open/npm/ @closed:registry=https://$closed/npm/ \
+            "//$closed/npm/:_authToken=\${TOKEN}" update-notifier=false audit=false > .npmrc
+        npm install -s @open/thing @closed/thing
+        cat node_modules/@{open,closed}/thing/said
+    """, from_both("npm")),
+    "java": (r"""
+        keytool -J-Xint -list -keystore /etc/bulkhead/truststore.jks -storepass changeit |
+            grep -c trustedCertEntry | awk '{ print ($1 > 100) }'
+        java -Xint Get https://$closed/echo
+    """, ["1", f"got Bearer {STARS}"]),
+    "update-ca-certificates": (r"""
+        update-ca-certificates --fresh --hooksdir /nowhere > /dev/null
+        env -i curl -sS -H "Authorization: Bearer $TOKEN" https://$closed/echo
+    """, [f"got Bearer {STARS}"]),
+}
+JAVA = """
+class Get {
+    public static void main(String[] url) throws Exception {
+        var connection = new java.net.URL(url[0]).openConnection();
+        connection.setRequestProperty("Authorization", "Bearer " + System.getenv("TOKEN"));
+        connection.getInputStream().transferTo(System.out);
+    }
+}
 """
+SLOW = [pytest.mark.timeout(1800), pytest.mark.skipif(
+    not (os.environ.get("BULKHEAD_TEST_SLOW") and shutil.which("javac")),
+    reason="takes minutes; install a JDK and set BULKHEAD_TEST_SLOW=1")]
 
 
 @pytest.fixture
@@ -79,20 +116,22 @@ def clients(bulkhead):
     return ["--image", "clients"]
 
 
-@pytest.mark.parametrize("proxied", [False, True], ids=["directly", "through-tinyproxy"])
-def test_stock_clients_work_with_a_secret_and_without(bulkhead, origin, clients, proxied):
+@pytest.mark.parametrize("names, proxied", [
+    pytest.param("curl git apt pip python npm", False, id="directly"),
+    pytest.param("curl git", True, id="some-through-tinyproxy"),
+    pytest.param(" ".join(CLIENTS), True, id="all-through-tinyproxy", marks=SLOW)])
+def test_stock_clients_work_with_a_secret_and_without(bulkhead, origin, clients, names, proxied):
     origin.publish()
     shutil.copy(certificate("ca.pem"), bulkhead.workspace / "world.pem")
-    large = write(bulkhead.workspace / "large", seeded_bytes(MIB + MIB // 4))  # git sends it in chunks
+    large = write(bulkhead.workspace / "large", seeded_bytes(MIB // 4))  # so git pushes in chunks
+    if "java" in names:
+        subprocess.check_call(["javac", "--release", "17", write(bulkhead.workspace / "Get.java", JAVA)])
     proxy = ["--upstream-proxy", origin.start_proxy()] if proxied else []
-    result = bulkhead.run(*clients, *origin.access(), *proxy, "-e", f"PORT={origin.port}", "--",
-                          "bash", "-c", CLIENTS)
-    assert result.returncode == 0, (result.stdout, result.stderr)
-    bare, bearer, version, basic, *packages = result.stdout.decode().splitlines()
-    assert (bare, bearer, version) == ("got ", f"got Bearer {STARS}", "2")
-    assert basic.startswith("got Basic dXNlcj****")
-    assert packages == [f"{tool} {name}" for tool in ("git", "apt", "pip", "npm")
-                        for name in ("open", "closed")]
+    scripts, expected = zip(*(CLIENTS[name] for name in names.split()))
+    process = bulkhead.spawn("run", "--accel", "tcg", *clients, *origin.access(), *proxy, "-e",
+                             f"PORT={origin.port}", "--", "bash", "-c", PRELUDE + "".join(scripts))
+    printed, complaints = process.communicate()
+    assert (process.returncode, printed.decode().splitlines()) == (0, sum(expected, [])), complaints
     for host in OPEN, CLOSED:
         pushed = subprocess.check_output(["git", "-C", origin.root / host / "thing.git", "show",
                                           "main:large"])
@@ -189,10 +228,11 @@ def test_the_setup_has_no_secret_and_its_image_no_trace_of_the_ca(bulkhead, orig
     get = f'wget -qO- --header "Authorization: Bearer $TOKEN" https://{CLOSED}:{origin.port}'
     setup = f"cat $SSL_CERT_FILE > /tmp/was; echo theirs >> $SSL_CERT_FILE; ! {get}/setup"
     result = bulkhead.shell(f"cmp /tmp/was /etc/bulkhead/ca.pem && {get}/echo", *origin.access(),
-                            "--setup", setup, "--save-image", "saved")
+                            "--setup", setup, "--save-image", "saved", "--setup-allow",
+                            f"GET https://{CLOSED}:{origin.port}/setup")
     assert result.stdout.decode() == f"got Bearer {STARS}\n", result.stderr
-    assert [(line.split()[2], "placeholder" in line) for line in origin.seen()] == [
-        ("401", True), ("200", False)]
+    assert [line.split()[4] for line in origin.seen()] == ["/echo"]
+    assert [each["reason"] for each in bulkhead.events("denied")] == ["secret-unavailable"]
     later = bulkhead.shell("find /etc /usr/local -ipath '*bulkhead*'; cat /etc/ssl/certs/*; "
                            "echo $SSL_CERT_FILE", "--image", "saved", "--cold")
     assert later.stdout == b"theirs\n\n"

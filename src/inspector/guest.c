@@ -45,7 +45,7 @@ static const uint8_t *find_protocol(struct reader list, enum http_version versio
     return NULL;
 }
 
-/* Empty if it is absent. Both of the extensions that matter here are a list after its length. */
+/* Empty if it is absent. Each extension that matters here is a list after its length. */
 static struct reader extension_list(SSL *tls, unsigned kind)
 {
     const uint8_t *bytes = NULL;
@@ -84,6 +84,12 @@ static int hello_arrives(SSL *tls, int *alert, void *unused)
             extension_list(tls, TLSEXT_TYPE_application_layer_protocol_negotiation);
         uint8_t newer = find_protocol(list, HTTP_2) ? HTTP_2 : 0;
         ask_courier(guest, true, newer | (!newer || find_protocol(list, HTTP_1) ? HTTP_1 : 0));
+        /* BusyBox names no signature, which means SHA-1. This leg never leaves the host. */
+        if (!extension_list(tls, TLSEXT_TYPE_signature_algorithms).left) {
+            SSL_set_security_level(tls, 0);
+            SSL_set1_sigalgs_list(tls, "ECDSA+SHA1");
+            ERR_clear_error();
+        }
         X509 *leaf = authority_issue(authority, guest->name);
         INVARIANT(SSL_use_cert_and_key(tls, leaf, authority->leaf_key, NULL, true));
         X509_free(leaf);

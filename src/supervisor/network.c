@@ -134,11 +134,12 @@ static bool start_inspection(struct network *network, struct access *access, str
     return true;
 }
 
-/* Nobody can tell which of an inspected flow's requests were let in by the grant. */
+/* Nobody can tell which of an inspected flow's requests were let in by the grant, and a dial that
+ * is still pending may be on its way to an address that only the grant allowed. */
 static bool has_lost_its_rule(const struct dial *dial, const void *ended)
 {
     return policy_judge(dial->dialer->policy, &dial->to).decision != ALLOWED ||
-           (ended && dial->purpose != DIAL_DIRECT &&
+           (ended && (dial->purpose != DIAL_DIRECT || dial->done) &&
             policy_judge(ended, &dial->to).decision != DENIED_BY_DEFAULT);
 }
 

@@ -26,7 +26,7 @@ http {{
     access_log access.log seen;
     client_body_temp_path tmp; fastcgi_temp_path tmp; proxy_temp_path tmp;
     scgi_temp_path tmp; uwsgi_temp_path tmp;
-    client_max_body_size 0;
+    client_max_body_size 0; log_not_found off;
     types {{ text/html html; }}
     default_type application/json;
     gzip on; gzip_types *; gzip_min_length 1;
