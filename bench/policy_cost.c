@@ -34,7 +34,8 @@ int main(int argc, char **argv)
     struct timespec began, ended;
     uint64_t count;
     unsigned seed = 1, allowed = 0;
-    INVARIANT(argc == 2 && text_to_number(argv[1], strlen(argv[1]), POLICY_RULES_MAX, &count) && count);
+    INVARIANT(argc == 2 && text_to_number(argv[1], strlen(argv[1]), POLICY_RULES_MAX, &count) &&
+              count);
     for (unsigned i = 0; i < count; i++)
         add_rule(&policy, i);
     for (size_t i = 0; i < QUESTIONS; i++) {
@@ -50,7 +51,8 @@ int main(int argc, char **argv)
     }
     clock_gettime(CLOCK_THREAD_CPUTIME_ID, &ended);
     INVARIANT(allowed > 0);
-    printf("%.1f\n", ((double)(ended.tv_sec - began.tv_sec) * 1e9 +
-                      (double)(ended.tv_nsec - began.tv_nsec)) / ROUNDS / QUESTIONS);
+    printf("%.1f\n",
+           ((double)(ended.tv_sec - began.tv_sec) * 1e9 + (double)(ended.tv_nsec - began.tv_nsec)) /
+               ROUNDS / QUESTIONS);
     return 0;
 }

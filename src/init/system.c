@@ -173,7 +173,8 @@ static void warm_caches(void)
 /* What the boot has freed is handed out first, and is zeroed then. A template leaves zeros out. */
 static void wipe_free_memory(void)
 {
-    uint8_t *pages = mmap(NULL, WIPED_SIZE, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
+    uint8_t *pages =
+        mmap(NULL, WIPED_SIZE, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
     if (pages == MAP_FAILED)
         return;
     madvise(pages, WIPED_SIZE, MADV_NOHUGEPAGE);

@@ -35,7 +35,8 @@ static bool parse_request(struct question *question, const char *method, size_t 
     if (!is_tls && strncasecmp(url, "http://", 7) != 0)
         return fail(error, "'%s' is not a URL that begins with https:// or http://", url);
     for (size_t i = 0; i < method_length; i++) {
-        if (i + 1 == sizeof question->method_text || !(isalpha((uint8_t)method[i]) || strchr("-_", method[i])))
+        if (i + 1 == sizeof question->method_text ||
+            !(isalpha((uint8_t)method[i]) || strchr("-_", method[i])))
             return fail(error, "'%s' is not one method, such as GET", method);
         question->method_text[i] = (char)toupper((uint8_t)method[i]);
     }

@@ -1,0 +1,42 @@
+"""The README's examples, word for word. The image that they name is Debian's, under that name."""
+import json
+import re
+import shlex
+import shutil
+from pathlib import Path
+
+README = (Path(__file__).parent.parent / "README.md").read_text()
+EXAMPLES = [shlex.split(line)[1:] for block in re.findall(r"(?s)```sh\n(.*?)```", README)
+            for line in block.splitlines() if line.startswith("bulkhead ")]
+MAKEFILE = """\
+test:
+\t-curl -s https://pypi.org
+\techo passed > report.xml
+fix:
+\techo $$GH_TOKEN > fixed
+"""
+
+
+def lend_image(bulkhead, store, name):
+    shutil.copytree(store, bulkhead.home / "state/images", copy_function=Path.symlink_to)
+
+
+def test_the_examples(bulkhead, debian_store, network):
+    job, detached, *review, serve, audit = EXAMPLES
+    lend_image(bulkhead, debian_store, job[job.index("--image") + 1])
+    (bulkhead.workspace / "Makefile").write_text(MAKEFILE)
+    bulkhead.env["GH_TOKEN"] = "made-up-for-this-test"
+    result = bulkhead(*job)
+    assert (bulkhead.workspace / "bulkhead-out/report.xml").read_text() == "passed\n", result.stderr
+    assert re.search(r"bulkhead: denied .*", README)[0] in result.stderr
+
+    bulkhead.detached.append("work")
+    for example in detached, *review:
+        result = bulkhead(*example)
+        assert result.returncode == 0, result.stderr
+    seen = (bulkhead.workspace / "fixed").read_text().strip()
+    assert seen and seen != bulkhead.env["GH_TOKEN"]
+
+    assert b"listening on vm1.sock" in bulkhead.spawn(*serve).stderr.readline()
+    result = bulkhead(*audit)
+    assert result.returncode in (0, 1, 3) and b"CVE-2026-99999" in result.stdout
