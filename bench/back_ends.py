@@ -88,6 +88,9 @@ class Lab(ExitStack):
         self.started = 0
         answer_of(self.start(PLAIN / "bench/traffic-server"))
 
+    def __exit__(self, *_: object) -> None:
+        self.close()
+
     def start(self, *command: object) -> subprocess.Popen[bytes]:
         self.started += 1
         process = self.enter_context(subprocess.Popen(
@@ -153,5 +156,5 @@ class Lab(ExitStack):
     def tap_guest(self) -> BackEnd:
         subprocess.run(["sh", "-ec", f"""ip tuntap add plain mode tap
             ip address add {GATEWAY}/24 dev plain; ip link set plain up"""], check=True)
-        self.callback(subprocess.run, ["ip", "link", "delete", "plain"])
+        self.callback(subprocess.call, ["ip", "link", "delete", "plain"])
         return self.with_guest(BackEnd(1500), "tap,ifname=plain,script=no,downscript=no")

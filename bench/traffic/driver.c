@@ -80,11 +80,11 @@ static void start_ring(struct ring *ring, uint64_t index)
     ring->kick = eventfd(0, EFD_NONBLOCK);
     ring->call = eventfd(0, EFD_NONBLOCK);
     ring->vring.avail->flags = VRING_AVAIL_F_NO_INTERRUPT;
-    for (uint16_t i = 0; i < RING_SIZE; i++) {
+    for (size_t i = 0; i < RING_SIZE; i++) {
         ring->vring.desc[i] =
-            (struct vring_desc){(uint64_t)(ring->slots - memory) + (uint64_t)i * SLOT_SIZE,
-                                SLOT_SIZE, ring == &incoming ? VRING_DESC_F_WRITE : 0, 0};
-        ring->vring.avail->ring[i] = i; /* both back ends use buffers in order */
+            (struct vring_desc){(uint64_t)(ring->slots - memory) + i * SLOT_SIZE, SLOT_SIZE,
+                                ring == &incoming ? VRING_DESC_F_WRITE : 0, 0};
+        ring->vring.avail->ring[i] = (uint16_t)i; /* both back ends use buffers in order */
     }
     TELL(SET_VRING_NUM, -1, index | (uint64_t)RING_SIZE << 32);
     TELL(SET_VRING_BASE, -1, index);

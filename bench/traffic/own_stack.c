@@ -21,12 +21,12 @@ enum {
 };
 
 struct connection {
-    uint16_t service; /* 0 while the port is free */
+    enum service service; /* 0 while the port is free */
     uint32_t unacknowledged, next, queued, expected;
     uint32_t window, segment_size;
     uint32_t duplicates;
-    uint8_t scale;
     size_t unread;
+    uint8_t scale;
     bool open, owes_ack, shut_down, ended;
 };
 
@@ -36,7 +36,7 @@ static uint32_t server_address, mtu;
 static uint16_t datagram_port;
 static unsigned datagrams_unread;
 
-static struct writer begin_packet(uint16_t port, uint16_t service)
+static struct writer begin_packet(uint16_t port, enum service service)
 {
     struct writer out = writer_of(driver_next_record() + BH_HEADER_SIZE + TRANSPORT, 64);
     memset(out.start, 0, out.capacity);

@@ -1,4 +1,4 @@
-/* What the gate does over minutes and hours, on a clock of our own. */
+/* What the gate does over minutes and hours, on a clock of our own, and what only the rig sees. */
 #include <sys/socket.h>
 #include <unistd.h>
 
@@ -185,7 +185,9 @@ TEST(drops_are_reported_at_once_and_sampled_fairly)
     static uint8_t record[1000] = {VNET_NEEDS_CSUM, [VNET_CSUM_START] = 46};
     unsigned samples[BH_RULE_COUNT] = {0}, reports = 0;
     struct gate_message message, last = {0};
-    memcpy(record + 24, "\x08\x00\x45\0\x03\xce\0\0\0\0\x40\x06\x77\x2b", 14);
+    struct writer out = writer_of(record + REPLY_NETWORK - 2, 2 + IP4_SIZE);
+    put_be16(&out, ETHER_IP4);
+    put_ip4_header(&out, &(struct reply){.protocol = PROTO_TCP, .length = 954}, 0, 0);
     store_be32(record + 58, 0x5000aeff);
     for (int i = 0; i < 2 * SAMPLES_MAX + 1; i++) {
         rig_give_record(rig, record, i < 2 * SAMPLES_MAX ? 20 : sizeof record);
@@ -206,6 +208,25 @@ TEST(drops_are_reported_at_once_and_sampled_fairly)
     assert_int_equal(message.counters.other[VQ_LOOP], 1);
 }
 
+TEST(segmentation_offload_keeps_the_boundaries_of_datagrams)
+{
+    uint8_t record[BH_HEADER_SIZE + ETHERNET_SIZE + IP4_SIZE + UDP_SIZE + 25] = {
+        0, GSO_UDP_SEGMENTS, [VNET_GSO_SIZE] = 10, [BH_HEADER_SIZE] = 1, [24] = 0x08};
+    const struct flow_key key = rig_key(false);
+    struct writer out = writer_of(record + REPLY_NETWORK, IP4_SIZE + UDP_SIZE);
+    struct gate_message message;
+    put_ip_header(
+        &out, &(struct reply){key.guest_address, key.address, PROTO_UDP, .length = UDP_SIZE + 25});
+    put_be32(&out, 0x00010001);
+    rig->link.features |= BH_FEATURE_HOST_USO;
+    rig_give_record(rig, record, sizeof record);
+    assert_true(rig_hear(rig, &message));
+    int peer = rig_connect(rig, &message, false, "");
+    for (int left = 25; left > 0; left -= 10)
+        assert_int_equal(read(peer, record, sizeof record), MIN(left, 10));
+    close(peer);
+}
+
 #define WHEN_OPEN(name) cmocka_unit_test_setup_teardown(name, open_flow, tear_down)
 
 int main(void)
@@ -220,6 +241,7 @@ int main(void)
         WHEN_OPEN(a_zero_window_is_probed_for_as_long_as_the_guest_answers),
         WHEN_OPEN(a_paused_guest_keeps_its_flows),
         WHEN_OPEN(an_idle_udp_flow_gives_its_slot_back),
+        WHEN_OPEN(segmentation_offload_keeps_the_boundaries_of_datagrams),
         WHEN_OPEN(drops_are_reported_at_once_and_sampled_fairly),
         WHEN_OPEN(the_ipv6_route_is_renewed_unasked_but_never_piles_up),
     };

@@ -1,8 +1,7 @@
 #include "gate/link/virtqueue.h"
 
 #include <endian.h>
-
-#include "base/bytes.h"
+#include <string.h>
 
 enum {
     DESCRIPTOR_SIZE = 16,
@@ -111,21 +110,19 @@ bool queue_has(struct virtqueue *queue, uint16_t ahead)
 static bool fetch_descriptor(struct virtqueue *queue, const struct table *table, uint32_t index,
                              struct descriptor *out)
 {
-    uint8_t copy[DESCRIPTOR_SIZE];
+    struct descriptor copy;
+    _Static_assert(sizeof copy == DESCRIPTOR_SIZE, "it is laid out as on the ring");
     uint64_t offset = (uint64_t)index * DESCRIPTOR_SIZE;
     if (index >= table->count)
         return fault(queue, VQ_INDEX);
     if (!table->indirect)
-        memcpy(copy, queue->table + offset, sizeof copy);
-    else if (!memory_copy_out(queue->memory, table->guest_address + offset, copy, sizeof copy))
+        memcpy(&copy, queue->table + offset, sizeof copy);
+    else if (!memory_copy_out(queue->memory, table->guest_address + offset, &copy, sizeof copy))
         return fault(queue, VQ_ADDRESS);
     /* Without this the compiler may read guest memory again in place of the copy. */
     __asm__ volatile("" : "+m"(copy));
-    struct reader in = reader_of(copy, sizeof copy);
-    out->address = take_le64(&in);
-    out->length = take_le32(&in);
-    out->flags = take_le16(&in);
-    out->next = take_le16(&in);
+    *out = (struct descriptor){le64toh(copy.address), le32toh(copy.length), le16toh(copy.flags),
+                               le16toh(copy.next)};
     return out->address + out->length >= out->address || fault(queue, VQ_ADDRESS);
 }
 

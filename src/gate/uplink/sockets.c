@@ -105,6 +105,8 @@ static struct packet packet_in(const struct bh_frame *frame)
     const uint8_t *ip = frame->bytes + layout->network;
     struct packet packet = {.bytes = frame->bytes + layout->transport,
                             .length = layout->length - layout->transport};
+    if (frame->shape == BH_SEGMENT_UDP)
+        packet.segment_size = frame->segment_size;
     if (layout->ip_version == 4) {
         packet.source = ip4_address(load_be32(ip + IP4_SOURCE));
         packet.destination = ip4_address(load_be32(ip + IP4_DESTINATION));

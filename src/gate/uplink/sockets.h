@@ -41,7 +41,8 @@ struct packet {
     struct ip_address source, destination;
     const uint8_t *bytes; /* from the transport header on */
     uint32_t length;
-    bool is_from_link; /* IPv6, in one piece, and through no router */
+    uint32_t segment_size; /* if not 0, the UDP payload is datagrams of this size */
+    bool is_from_link;     /* IPv6, in one piece, and through no router */
 };
 
 enum {

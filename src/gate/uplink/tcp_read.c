@@ -86,8 +86,6 @@ bool tcp_peek_into_guest(struct flow *flow, struct loan *loan, uint32_t *length)
     if (loan->length == 0)
         return false;
     ssize_t count = receive(flow, skipping + loan->part_count, MSG_PEEK);
-    if (count < 0 && errno == EFAULT)
-        return false; /* guest memory has shrunk, which the link finds when it next copies */
     *length = note_peeked(&flow->tcp, count, old, loan->length);
     return true;
 }

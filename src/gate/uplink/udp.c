@@ -85,6 +85,16 @@ static const struct flow_kind udp_flow = {
     .abandon = close_flow,
 };
 
+static void take_datagram(struct flow *flow, const uint8_t *payload, size_t length)
+{
+    if (flow->socket.fd >= 0) {
+        flow_set_timeout(flow, IDLE_MS);
+        send_to_host(flow, payload, length);
+    } else if (!record_queue_add(&flow->sockets->early_datagrams, flow->id, payload, length)) {
+        gate_count(flow->sockets->gate, LIMIT_DATAGRAMS);
+    }
+}
+
 void udp_take(struct sockets *sockets, const struct packet *datagram)
 {
     const struct flow_key key = {.address = datagram->destination,
@@ -92,17 +102,17 @@ void udp_take(struct sockets *sockets, const struct packet *datagram)
                                  .port = load_be16(datagram->bytes + 2),
                                  .guest_port = load_be16(datagram->bytes),
                                  .protocol = PROTO_UDP};
-    const uint8_t *payload = datagram->bytes + UDP_SIZE;
-    size_t length = datagram->length - UDP_SIZE;
+    struct reader in = reader_of(datagram->bytes + UDP_SIZE, datagram->length - UDP_SIZE);
     struct flow *flow = flow_find(&sockets->flows, &key);
     if (!flow && !is_gateway(key.address))
         flow = flow_open(&sockets->flows, &key, &udp_flow);
     if (!flow) {
         icmp_refuse_datagrams(sockets, &key);
-    } else if (flow->socket.fd >= 0) {
-        flow_set_timeout(flow, IDLE_MS);
-        send_to_host(flow, payload, length);
-    } else if (!record_queue_add(&sockets->early_datagrams, flow->id, payload, length)) {
-        gate_count(sockets->gate, LIMIT_DATAGRAMS);
+        return;
     }
+    for (size_t size = datagram->segment_size; size > 0 && in.left > size;) {
+        take_datagram(flow, take(&in, size), size);
+        sockets->gate->budget -= COST_OF_FRAME;
+    }
+    take_datagram(flow, in.at, in.left);
 }
