@@ -1,12 +1,36 @@
-"""`bulkhead allow`, and `policy suggest`."""
+"""Rules at work: in a gate, in `bulkhead allow`, and in `policy suggest`."""
 import json
 import time
 
 import world
+from support.guest_tcp import Connection
 from support.names import address_of, dial
 from support.packets import RST
 from support.product import assert_refused
 from support.servers import echo, read_all
+
+
+def test_the_checker_and_the_gate_agree_and_a_name_opens_no_neighbour(bulkhead, gate, serve):
+    server, private = serve(echo), serve(echo, world.PRIVATE)
+    rules = ["--allow", f"www.alias.test:{server.port}", "--allow",
+             f"*.private.test:{private.port}",
+             "--allow", f"db.private.test:{private.port}=10.9.0.0/16"]
+    guest, verdicts = gate(*rules).guest(), []
+    for number, (host, port, address) in enumerate([
+        ("www.alias.test", server.port, world.SERVER),
+        ("cdn.world.test", server.port, world.SERVER),
+        (world.SERVER, server.port, None), ("www.alias.test", private.port, world.SERVER),
+        ("db.private.test", private.port, world.PRIVATE),
+        ("other.private.test", private.port, world.PRIVATE),
+    ]):
+        target = address_of(guest, host) if address else host
+        verdicts.append(
+            bool(target)
+            and not Connection(guest, port, target, 41000 + number).greet().flags & RST)
+        check = bulkhead("policy", "check", *rules, f"{host}:{port}",
+                         *(["--resolves-to", address] if address else []))
+        assert check.returncode == (not verdicts[-1]), check.stdout
+    assert verdicts == [True, False, False, False, True, False]
 
 
 def test_a_grant_ends_with_its_flows_and_spares_the_others(bulkhead, gate, serve):

@@ -1,8 +1,8 @@
 """The README's examples, word for word. The image that they name is Debian's, under that name."""
+import hashlib
 import json
 import re
 import shlex
-import shutil
 from pathlib import Path
 
 README = (Path(__file__).parent.parent / "README.md").read_text()
@@ -18,7 +18,13 @@ fix:
 
 
 def lend_image(bulkhead, store, name):
-    shutil.copytree(store, bulkhead.home / "state/images", copy_function=Path.symlink_to)
+    """Without importing it again."""
+    record = json.loads((store / f"{hashlib.sha256(b'debian').hexdigest()}.json").read_text())
+    images, file = bulkhead.home / "state/images", f"{record['digest'].split(':')[1]}.squashfs"
+    images.mkdir()
+    (images / file).symlink_to(store / file)
+    (images / f"{hashlib.sha256(name.encode()).hexdigest()}.json").write_text(
+        json.dumps({**record, "name": name}))
 
 
 def test_the_examples(bulkhead, debian_store, network):

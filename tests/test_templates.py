@@ -47,6 +47,8 @@ def test_a_template_holds_nothing_of_a_job_and_clones_share_nothing(bulkhead, te
     clock, left, address = output.splitlines()
     assert restored and before - 1 <= int(clock) <= time.time()
     assert "No such file" in left and address == "127.0.0.1"
+    first = bulkhead.events("start")[0]
+    assert first["image_digest"].startswith("sha256:") and first["kernel"] and first["host_kernel"]
     clones = [start(bulkhead, IDENTITY)[1].splitlines() for _ in range(3)]
     assert [len(set(lines)) for lines in zip(*clones)] == [3] * 4
 

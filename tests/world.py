@@ -26,6 +26,7 @@ QUERIES = STATE / "queries"
 # By a name's last two labels. Every other name does not exist.
 ZONE = {
     "world.test": [SERVER],
+    "alias.test": [SERVER],  # by way of a CNAME for cdn.world.test
     "six.test": [SERVER6],
     "two.test": [OTHER_SERVER, SERVER],
     "private.test": [PRIVATE],
@@ -55,6 +56,10 @@ def names_asked() -> list[str]:
     return QUERIES.read_text().split()
 
 
+def record(owner: int, kind: int, data: bytes) -> bytes:
+    return struct.pack("!HHHIH", owner, kind, 1, 0, len(data)) + data
+
+
 def answer(query: bytes) -> bytes:
     labels, at = [], 12
     while query[at]:
@@ -66,9 +71,13 @@ def answer(query: bytes) -> bytes:
     addresses = ZONE.get(".".join(labels[-2:]), [])
     family = socket.AF_INET6 if kind == 28 else socket.AF_INET
     found = [socket.inet_pton(family, each) for each in addresses if (":" in each) == (kind == 28)]
-    header = query[:2] + struct.pack("!5H", 0x8180 if addresses else 0x8183, 1, len(found), 0, 0)
-    return header + query[12:at + 5] + b"".join(
-        struct.pack("!HHHIH", 0xc00c, kind, 1, 0, len(each)) + each for each in found)
+    records, owner = [], 0xc00c
+    if labels[-2:] == ["alias", "test"]:
+        target = b"\3cdn\5world\4test\0"
+        records, owner = [record(owner, 5, target)], 0xc000 + at + 5 + 12
+    records += [record(owner, kind, each) for each in found]
+    header = query[:2] + struct.pack("!5H", 0x8180 if addresses else 0x8183, 1, len(records), 0, 0)
+    return header + query[12:at + 5] + b"".join(records)
 
 
 def serve_names(server: socket.socket) -> None:
