@@ -89,7 +89,7 @@ class Lab(ExitStack):
         answer_of(self.start(PLAIN / "bench/traffic-server"))
 
     def __exit__(self, *_: object) -> None:
-        self.close()
+        super().__exit__(None, None, None)
 
     def start(self, *command: object) -> subprocess.Popen[bytes]:
         self.started += 1
