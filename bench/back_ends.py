@@ -80,13 +80,13 @@ def answer_of(process: subprocess.Popen[bytes]) -> tuple[int, float]:
 class Lab(ExitStack):
     """Ends all that it has started."""
 
-    def __init__(self, passt: str) -> None:
+    def __init__(self, passt: str = "passt") -> None:
         super().__init__()
         self.passt_program = passt
         self.directory = Path(self.enter_context(tempfile.TemporaryDirectory(prefix="bh-")))
         self.directory.chmod(0o1777)  # passt drops root
         self.started = 0
-        answer_of(self.start(PLAIN / "bench/traffic-server"))
+        answer_of(self.start(PLAIN / "bench/traffic-server", SERVER))
 
     def __exit__(self, *_: object) -> None:
         super().__exit__(None, None, None)
@@ -111,10 +111,10 @@ class Lab(ExitStack):
         pids = family(process.pid)
         return BackEnd(mtu, socket, pids, [Path(f"/proc/{pid}") for pid in pids])
 
-    def gate(self, mtu: int) -> BackEnd:
+    def gate(self, mtu: int, *options: str) -> BackEnd:
         return self.serve(mtu, PLAIN / "bulkhead", "gate", "serve", "--mtu", mtu, "--allow",
                           f"{SERVER}:{PORTS}", "--allow", f"udp://{SERVER}:{PORTS}",
-                          "--listen", "vhost-user:")
+                          *options, "--listen", "vhost-user:")
 
     def passt(self, mtu: int) -> BackEnd:
         return self.serve(mtu, self.passt_program, *f"""-f -q -4 -a {GUEST} -n 30 -g {GATEWAY}

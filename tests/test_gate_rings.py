@@ -192,6 +192,54 @@ def test_written_pages_are_logged_during_a_migration(gate):
     os.close(log_fd)
 
 
+def test_a_ring_with_no_kick_descriptor_is_polled(gate):
+    guest = gate().guest()
+    guest.ask(vu.SET_VRING_KICK, struct.pack("<Q", 0x100 | guest.tx.index))
+    for _ in range(3):
+        guest.tx.offer(guest.place(request := ping()), kick=False)
+        assert_answered(guest, request)
+
+
+def test_an_interrupt_that_an_earlier_gate_owed_is_given(gate):
+    guest = gate().frontend()
+    for ring in guest.rx, guest.tx:
+        ring.offered = ring.seen = 5
+        ring.set_word(ring.available + 2, 5)
+        ring.set_word(ring.used + 2, 5)
+    guest.rx.want_call_at(5)
+    guest.tx.want_call_at(4)
+    guest.start().settle()
+    assert select.select([guest.rx.call_fd, guest.tx.call_fd], [], [], 0)[0] == [guest.tx.call_fd]
+
+
+def test_no_frame_exceeds_the_vmms_mtu_while_it_is_attached(gate):
+    served = gate()
+    guest = served.guest()
+    refused = [guest.ask(vu.NET_SET_MTU, struct.pack("<Q", mtu))
+               for mtu in (9000, 1400, 575, 65536)]
+    guest.send(ping(1470))
+    assert refused == [0, 0, 1, 1] and 1400 < len(guest.receive()) <= 26 + 1400
+    guest.socket.close()
+    guest = served.guest()
+    guest.send(ping(1470))
+    assert len(guest.receive()) == 26 + 1498 and served.stop()["link-mtu"] == 2
+
+
+def test_a_chain_may_have_1024_descriptors_and_no_more(gate):
+    served, request = gate(), ping()
+    guest, table_at = served.guest(), SPARE + 4096
+    guest.memory[SPARE:SPARE + len(request)] = request
+    for count in 1023, 1024:  # and the one that points to them
+        for index in range(count):
+            guest.tx.describe(index, SPARE, 0 if index else len(request),
+                              NEXT * (index < count - 1), index + 1, table=table_at)
+        guest.tx.describe(0, table_at, 16 * count, TABLE)
+        guest.tx.offer(0)
+        guest.settle()
+    assert_answered(guest, request)
+    assert guest.tx.has_failed() and served.stop()["vq-loop"] == 1
+
+
 def test_a_legacy_driver_is_named_as_the_cause(gate):
     served = gate()
     served.guest(without=vu.VERSION_1)

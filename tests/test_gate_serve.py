@@ -12,10 +12,11 @@ import pytest
 from prometheus_client.parser import text_string_to_metric_families
 from scapy.layers.inet import ICMP, IP, TCP, UDP
 from scapy.layers.inet6 import ICMPv6PacketTooBig
-from scapy.layers.l2 import Dot1Q, Ether
+from scapy.layers.l2 import ARP, Dot1Q, Ether
 
 import world
 from support.frames import ETHERNET, IP4, IP6, TCP4, offloaded, reference_segments
+from support.frontend import NET_SET_MTU, SEND_RARP
 from support.guest_tcp import Connection
 from support.packets import RST, offload, ping_record
 from support.product import assert_refused, own_lines, wait_for
@@ -137,6 +138,15 @@ def test_p2_the_kernel_gets_a_finished_frame_or_a_tso_frame(gate, tap, host_side
     record = host_side()
     assert record[:2] + record[4:10] == struct.pack("<BBHHH", 1, TCP4, 1400, 34, 16)
     assert record.endswith(DATA)
+
+
+def test_a_vmm_can_have_its_guest_announced_but_no_larger_mtu(gate, tap, host_side):
+    guest = gate("--uplink", tap).guest()
+    assert [guest.ask(NET_SET_MTU, struct.pack("<Q", mtu)) for mtu in (1500, 1501)] == [0, 1]
+    guest.ask(SEND_RARP, b"\2guest\0\0")
+    frame = host_side()[10:]
+    assert frame[:14] == b"\xff" * 6 + b"\2guest\x80\x35"
+    assert (ARP(frame[14:]).op, ARP(frame[14:]).hwdst) == (3, b"\2guest".hex(":"))
 
 
 @pytest.mark.parametrize("why", ["asked", "refused"])

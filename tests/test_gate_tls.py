@@ -7,7 +7,8 @@ import pytest
 
 import world
 from support.guest_tcp import Connection, distance
-from support.packets import ACK, FIN, RST, address_of
+from support.names import address_of
+from support.packets import ACK, FIN, RST
 from support.product import wait_for
 from support.servers import world_socket
 

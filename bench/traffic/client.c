@@ -22,6 +22,11 @@ static double elapsed(void)
     return (double)time.tv_sec + (double)time.tv_nsec / 1e9 - began;
 }
 
+static bool goes_on(size_t count, double seconds)
+{
+    return count == 0 || elapsed() < seconds;
+}
+
 static size_t receive_some(int connection)
 {
     size_t length = stack_receive(connection);
@@ -38,7 +43,7 @@ static size_t bytes_out(double seconds)
     size_t bytes = 0;
     if (connection < 0)
         connection = stack_connect(SINK);
-    for (; elapsed() < seconds || bytes % RECEIPT_EVERY != 0; bytes += BLOCK_SIZE)
+    for (; goes_on(bytes, seconds) || bytes % RECEIPT_EVERY != 0; bytes += BLOCK_SIZE)
         stack_send(connection, BLOCK_SIZE);
     for (size_t receipts = 0; receipts < bytes / RECEIPT_EVERY;)
         receipts += receive_some(connection);
@@ -49,7 +54,7 @@ static size_t bytes_in(double seconds)
 {
     int connection = stack_connect(SOURCE);
     size_t bytes = 0;
-    while (elapsed() < seconds)
+    while (goes_on(bytes, seconds))
         bytes += receive_some(connection);
     stack_close(connection);
     return bytes;
@@ -59,7 +64,7 @@ static size_t round_trips(double seconds)
 {
     int connection = stack_connect(ECHO);
     size_t count = 0;
-    for (; elapsed() < seconds; count += receive_some(connection))
+    for (; goes_on(count, seconds); count += receive_some(connection))
         stack_send(connection, 1);
     stack_close(connection);
     return count;
@@ -68,7 +73,7 @@ static size_t round_trips(double seconds)
 static size_t connections(double seconds)
 {
     size_t count = 0;
-    for (; elapsed() < seconds; count++) {
+    for (; goes_on(count, seconds); count++) {
         int connection = stack_connect(GREETER);
         receive_some(connection);
         while (stack_receive(connection) > 0)

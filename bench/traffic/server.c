@@ -1,4 +1,5 @@
-/* traffic-server: every service, on every address of its namespace, until its input ends. */
+/* traffic-server ADDRESS: every service, until its input ends. */
+#include <arpa/inet.h>
 #include <err.h>
 #include <netinet/in.h>
 #include <netinet/tcp.h>
@@ -69,15 +70,18 @@ static void *serve(void *argument)
     err(1, "port %d", listener->service);
 }
 
-int main(void)
+int main(int argc, char **argv)
 {
     static struct listener listeners[DATAGRAM_ECHO - SINK + 1];
     struct rlimit files;
+    struct in_addr own;
+    if (argc != 2 || inet_pton(AF_INET, argv[1], &own) != 1)
+        errx(2, "usage: traffic-server ADDRESS");
     getrlimit(RLIMIT_NOFILE, &files);
     setrlimit(RLIMIT_NOFILE, &(struct rlimit){files.rlim_max, files.rlim_max});
     signal(SIGPIPE, SIG_IGN);
     for (enum service service = SINK; service <= DATAGRAM_ECHO; service++) {
-        const struct sockaddr_in address = {.sin_family = AF_INET, .sin_port = htons(service)};
+        const struct sockaddr_in address = {AF_INET, htons(service), .sin_addr = own};
         struct listener *listener = &listeners[service - SINK];
         listener->service = service;
         listener->fd = socket(AF_INET, service == DATAGRAM_ECHO ? SOCK_DGRAM : SOCK_STREAM, 0);

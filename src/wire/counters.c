@@ -21,6 +21,9 @@ const struct counter_info counter_info[COUNTER_COUNT] = {
     [LINK_LEGACY] = {"link-legacy",
                      "the guest's driver is legacy virtio; make the device modern (virtio 1)",
                      true},
+    [LINK_MTU] = {"link-mtu",
+                  "the VMM's MTU is below 576, or too large for the tap; match it with --mtu",
+                  true},
 
     [POLICY_MAC] = {"policy-mac", "a frame was not addressed to the gateway", false},
     [POLICY_SOURCE] = {"policy-source", "a packet was not from the guest's address", false},

@@ -23,6 +23,7 @@ enum counter {
     MEM_SHRINK,
     LINK_MESSAGE,
     LINK_LEGACY,
+    LINK_MTU,
 
     POLICY_MAC,
     POLICY_SOURCE,

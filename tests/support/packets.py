@@ -61,14 +61,6 @@ def udp_record(destination, port, payload, guest_port=5000, source=None):
     return offload() + ip_frame(destination, UDP, body, source)
 
 
-def address_of(guest, name):
-    """Asks the gate's name server."""
-    question = b"".join(bytes([len(label)]) + label.encode() for label in f"{name}.".split("."))
-    query = struct.pack("!6H", 1, 0, 1, 0, 0, 0) + question + b"\0\1\0\1"
-    guest.send(udp_record(GATEWAY, 53, query))
-    return socket.inet_ntoa(guest.receive()[-4:])
-
-
 def ping_record(size=32):
     body = bytes(4) + os.urandom(size)
     checksum = struct.pack("!H", 0xffff - ones_sum(b"\x08\0" + body))

@@ -50,6 +50,7 @@ struct vhost_user {
     uint8_t message[HEADER_SIZE + PAYLOAD_MAX];
     size_t received;
     struct passed_fds fds;
+    uint32_t own_mtu; /* the gate's, which a VMM may lower while it is attached */
 };
 
 struct exchange {
@@ -113,7 +114,7 @@ static bool set_ring_fd(struct vhost_user *vhost, struct exchange *exchange)
     struct ring *ring = &vhost->net.rings[word & RING_INDEX_MASK];
     int fd = has_fd ? vhost->fds.fds[--vhost->fds.count] : -1;
     if (exchange->request == SET_VRING_KICK)
-        return has_fd && virtio_net_start_ring(&vhost->net, ring, fd);
+        return virtio_net_start_ring(&vhost->net, ring, fd);
     int *place = exchange->request == SET_VRING_CALL ? &ring->call_fd : &ring->error_fd;
     close_fd(place);
     *place = fd;
@@ -154,6 +155,19 @@ static bool set_ring_state(struct virtio_net *net, struct exchange *exchange)
     return true;
 }
 
+/* The guest must be sent no larger frame, and must be able to send one as large. Sockets take any.
+ */
+static bool set_mtu(struct vhost_user *vhost, uint64_t mtu)
+{
+    struct gate *gate = vhost->net.link.gate;
+    if (mtu < MTU_MIN || mtu > (gate->config.has_tap ? vhost->own_mtu : MTU_MAX)) {
+        gate_count(gate, LINK_MTU);
+        return false;
+    }
+    gate->config.mtu = (uint32_t)MIN(mtu, vhost->own_mtu);
+    return true;
+}
+
 static bool obey(struct vhost_user *vhost, struct exchange *exchange)
 {
     struct virtio_net *net = &vhost->net;
@@ -180,11 +194,16 @@ static bool obey(struct vhost_user *vhost, struct exchange *exchange)
     case SET_VRING_ENABLE:
     case GET_VRING_BASE:
         return set_ring_state(net, exchange);
+    case SEND_RARP:
+        take_copy(&exchange->payload, net->announced_mac, MAC_SIZE);
+        net->must_announce = net->link.gate->config.has_tap;
+        return true;
+    case NET_SET_MTU:
+        exchange->reply = !set_mtu(vhost, take_le64(&exchange->payload));
+        return true;
     case SET_OWNER:
     case RESET_OWNER:
     case SET_LOG_FD:
-    case SEND_RARP:
-    case NET_SET_MTU:
         return true;
     default:
         return false;
@@ -274,6 +293,7 @@ static void detach(struct link *link)
 {
     struct vhost_user *vhost = CONTAINER_OF(link, struct vhost_user, net.link);
     virtio_net_reset(&vhost->net);
+    link->gate->config.mtu = vhost->own_mtu;
     passed_fds_close(&vhost->fds);
     vhost->received = 0;
     watch_close(&link->gate->loop, &vhost->socket);
@@ -283,6 +303,7 @@ struct link *vhost_user_new(struct gate *gate)
 {
     struct vhost_user *vhost = allocate(1, sizeof *vhost);
     virtio_net_init(&vhost->net, gate);
+    vhost->own_mtu = gate->config.mtu;
     vhost->net.link.attach = attach;
     vhost->net.link.detach = detach;
     return &vhost->net.link;

@@ -3,8 +3,13 @@
 #include <string.h>
 #include <unistd.h>
 
+#include "base/bytes.h"
 #include "base/io.h"
-#include "frame/headers.h"
+
+enum {
+    POLL_MS = 1,
+    ETHER_REVERSE_ARP = 0x8035
+};
 
 static struct virtio_net *net_of(struct link *link)
 {
@@ -57,8 +62,8 @@ static bool ring_runs(struct virtio_net *net, struct ring *ring)
         return false;
     if (!ring->queue.used && !queue_locate(&ring->queue))
         return report_if_broken(net, ring);
-    if (ring->needs_resume)
-        queue_resume(&ring->queue);
+    if (ring->needs_resume && queue_resume(&ring->queue))
+        signal_fd(ring->call_fd);
     ring->needs_resume = false;
     return true;
 }
@@ -73,11 +78,32 @@ static bool gather(struct virtio_net *net, struct ring *ring, uint16_t ahead, ui
     return true;
 }
 
+/* A reverse ARP request in the guest's name, from which switches learn that it has moved here. */
+static size_t announce(struct virtio_net *net, uint8_t record[BH_RECORD_MAX])
+{
+    struct writer out = writer_of(record, BH_RECORD_MAX);
+    put_zeros(&out, BH_HEADER_SIZE);
+    memset(put_space(&out, MAC_SIZE), 0xff, MAC_SIZE);
+    put_bytes(&out, net->announced_mac, MAC_SIZE);
+    put_be16(&out, ETHER_REVERSE_ARP);
+    put_bytes(&out, (uint8_t[]){0, 1, 8, 0, MAC_SIZE, 4, 0, 3}, 8);
+    for (int side = 0; side < 2; side++) {
+        put_bytes(&out, net->announced_mac, MAC_SIZE);
+        put_be32(&out, 0);
+    }
+    net->must_announce = false;
+    return out.used;
+}
+
 static bool receive(struct link *link, uint8_t record[BH_RECORD_MAX], size_t *length)
 {
     struct virtio_net *net = net_of(link);
     struct ring *ring = &net->rings[RING_FROM_GUEST];
     uint16_t head;
+    if (net->must_announce) {
+        *length = announce(net, record);
+        return true;
+    }
     buffers_clear(&net->buffers);
     if (!ring_runs(net, ring) || !gather(net, ring, 0, &head))
         return false;
@@ -223,6 +249,14 @@ static void kicked(struct watch *watch, uint32_t events)
     (void)events;
 }
 
+static void poll_again(struct timer *timer)
+{
+    struct virtio_net *net = CONTAINER_OF(timer, struct virtio_net, poll);
+    for (size_t i = 0; i < RING_COUNT; i++)
+        if (net->rings[i].started && net->rings[i].kick.fd < 0)
+            timer_start(&net->link.gate->loop, timer, POLL_MS);
+}
+
 bool virtio_net_start_ring(struct virtio_net *net, struct ring *ring, int kick_fd)
 {
     virtio_net_stop_ring(net, ring);
@@ -231,7 +265,8 @@ bool virtio_net_start_ring(struct virtio_net *net, struct ring *ring, int kick_f
     ring->queue.broken = false;
     if (net->link.features && !(net->link.features & FEATURE(FEATURE_VERSION_1)))
         gate_count(net->link.gate, LINK_LEGACY);
-    return watch_try(&net->link.gate->loop, &ring->kick, EPOLLIN | EPOLLET);
+    poll_again(&net->poll);
+    return kick_fd < 0 || watch_try(&net->link.gate->loop, &ring->kick, EPOLLIN | EPOLLET);
 }
 
 void virtio_net_stop_ring(struct virtio_net *net, struct ring *ring)
@@ -264,6 +299,7 @@ void virtio_net_reset(struct virtio_net *net)
     clear_rings(net);
     memory_release(&net->memory);
     net->link.features = 0;
+    net->must_announce = false;
 }
 
 void virtio_net_init(struct virtio_net *net, struct gate *gate)
@@ -275,5 +311,6 @@ void virtio_net_init(struct virtio_net *net, struct gate *gate)
                               .send_lent = send_lent,
                               .flush = flush};
     clear_rings(net);
+    net->poll.fire = poll_again;
     memory_guard(&net->memory);
 }

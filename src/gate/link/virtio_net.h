@@ -1,6 +1,7 @@
 /* A virtio-net device: records out of and into one pair of virtqueues. */
 #pragma once
 
+#include "frame/headers.h"
 #include "gate/gate.h"
 #include "gate/link/virtqueue.h"
 
@@ -47,13 +48,16 @@ struct virtio_net {
     struct buffers buffers;
     struct merged_buffer merged[MERGED_BUFFERS_MAX]; /* of one record for the guest */
     uint16_t merged_count;
+    struct timer poll; /* runs while a ring has no descriptor for kicks */
+    uint8_t announced_mac[MAC_SIZE];
+    bool must_announce;
 };
 
 void virtio_net_init(struct virtio_net *net, struct gate *gate);
 uint64_t virtio_net_features(const struct gate_config *config);
 /* Applies a change of features, memory or addresses to the rings that run. */
 void virtio_net_reconfigure(struct virtio_net *net);
-/* Owns `kick_fd`. Starting clears an earlier fault. */
+/* Owns `kick_fd`; with -1 the ring is polled. Starting clears an earlier fault. */
 MUST_CHECK bool virtio_net_start_ring(struct virtio_net *net, struct ring *ring, int kick_fd);
 void virtio_net_stop_ring(struct virtio_net *net, struct ring *ring);
 void virtio_net_reset(struct virtio_net *net);

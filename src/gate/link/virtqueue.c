@@ -66,10 +66,18 @@ bool queue_locate(struct virtqueue *queue)
     return (queue->table && queue->available && queue->used) || fault(queue, VQ_LAYOUT);
 }
 
-void queue_resume(struct virtqueue *queue)
+/* Whether the entry that the guest waits for is among the last `count` that were used. */
+static bool owes_interrupt(const struct virtqueue *queue, uint32_t count)
+{
+    uint16_t event = fetch(&queue->available[RING_ENTRIES + queue->size]);
+    return (uint16_t)(queue->next - event - 1) < count;
+}
+
+bool queue_resume(struct virtqueue *queue)
 {
     queue->next = queue->offered = queue->published = fetch(&queue->used[RING_INDEX]);
     queue->kicks_wanted = false;
+    return queue->has_event_index && owes_interrupt(queue, queue->size);
 }
 
 static bool fetch_offered(struct virtqueue *queue, uint16_t ahead)
@@ -198,6 +206,5 @@ bool queue_publish(struct virtqueue *queue)
     __atomic_thread_fence(__ATOMIC_SEQ_CST);
     if (!queue->has_event_index)
         return !(fetch(&queue->available[RING_FLAGS]) & RING_NO_NOTIFICATION);
-    uint16_t event = fetch(&queue->available[RING_ENTRIES + queue->size]);
-    return (uint16_t)(queue->next - event - 1) < added;
+    return owes_interrupt(queue, added);
 }

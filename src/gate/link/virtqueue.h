@@ -54,8 +54,9 @@ static inline void buffers_clear(struct buffers *buffers)
 
 /* Finds the rings in guest memory; again whenever the table or the addresses change. */
 bool queue_locate(struct virtqueue *queue);
-/* Goes on from the ring's own used index, which is right even if a back end before us died. */
-void queue_resume(struct virtqueue *queue);
+/* Goes on from the ring's own used index, which is right even if a back end before us died.
+ * True if that one may have died owing an interrupt, which no later entry would then bring. */
+bool queue_resume(struct virtqueue *queue);
 /* Whether the guest has offered an entry `ahead` of the next. If not, it is asked to kick. */
 bool queue_has(struct virtqueue *queue, uint16_t ahead);
 /* Adds that entry's chain to `buffers`. */

@@ -123,7 +123,7 @@ void neighbours_take(struct sockets *sockets, const struct packet *message)
 static void advertisement_due(struct timer *timer)
 {
     struct sockets *sockets = CONTAINER_OF(timer, struct sockets, advertisement);
-    if (sockets->gate->link_attached && !gate_congested(sockets->gate))
+    if (carries_ip6(sockets) && sockets->gate->link_attached && !gate_congested(sockets->gate))
         advertise_router(sockets);
     neighbours_advertise_regularly(sockets);
 }
@@ -131,6 +131,5 @@ static void advertisement_due(struct timer *timer)
 void neighbours_advertise_regularly(struct sockets *sockets)
 {
     sockets->advertisement.fire = advertisement_due;
-    if (carries_ip6(sockets))
-        timer_start(&sockets->gate->loop, &sockets->advertisement, ADVERTISE_EVERY_MS);
+    timer_start(&sockets->gate->loop, &sockets->advertisement, ADVERTISE_EVERY_MS);
 }

@@ -120,8 +120,10 @@ static bool takes_large_frames(const struct flow *flow)
 static uint32_t frame_payload(const struct flow *flow)
 {
     uint32_t size = flow->tcp.segment_size;
+    /* IPv6 could carry 40 bytes more, but older drivers post buffers that are sized for IPv4. */
+    uint32_t most = IP_LENGTH_MAX - ip_header_size(flow->key.address) - TCP_SIZE;
     INVARIANT(size > 0);
-    return takes_large_frames(flow) ? TCP_PAYLOAD_MAX / size * size : size;
+    return takes_large_frames(flow) ? most / size * size : size;
 }
 
 static uint32_t room_in_window(const struct tcp_state *tcp)

@@ -5,7 +5,6 @@
 
 enum {
     WINDOW_SCALE = 7,
-    TCP_PAYLOAD_MAX = TRANSPORT4_MAX - TCP_SIZE,
 };
 
 struct segment {
