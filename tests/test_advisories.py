@@ -31,6 +31,46 @@ def statuses(bulkhead, cve, *hosts):
     return [judge(bulkhead, each, cve=cve)["status"] for each in hosts]
 
 
+def with_versions(default, *versions):
+    record = cve5(MADE_UP)
+    record["containers"]["cna"]["affected"][1].update(defaultStatus=default, versions=versions)
+    return record
+
+
+def with_events(*events):
+    record = osv("DSA-1", "Debian:12", "linux", None, upstream=[MADE_UP])
+    record["affected"][0]["ranges"][0]["events"] = [{kind: each} for kind, each in events]
+    return record
+
+
+def with_listed_products():
+    record = vex(MADE_UP)
+    tree, status = record["product_tree"], record["vulnerabilities"][0]["product_status"]
+    tree["full_product_names"] = [each["product"] for each in tree.pop("branches")]
+    status["first_fixed"] = status.pop("fixed")
+    return record
+
+
+@pytest.mark.parametrize("document, host, status", [
+    (with_versions("unaffected", {"version": "6.1.3", "lessThan": "6.1.*", "status": "affected"}),
+     kernel("6.1.9"), "affected"),
+    (with_versions("unaffected", {"version": "6.1.3", "status": "affected"},
+                   {"version": "6.6.1", "status": "unknown"}), kernel("6.6.1"), "unknown"),
+    (with_versions("affected", {"version": "6.6", "status": "affected"},
+                   {"version": "7.0", "lessThan": "*", "status": "unaffected"}),
+     kernel("6.1.1"), "affected"),
+    (with_events(("introduced", "6.1.8-1"), ("fixed", "6.1.10-1"), ("introduced", "0"),
+                 ("fixed", "6.1.2-1")), debian("6.1.9-1"), "affected"),
+    (with_events(("fixed", "6.1.2-1"), ("introduced", "0")), debian("6.1.9-1"), "fixed"),
+    (with_events(("introduced", "6.1.8-1"), ("introduced", "0"), ("fixed", "6.1.2-1")),
+     debian("6.1.9-1"), "affected"),
+    (with_listed_products(), rpm("5.14.0-427.200.1.el9_4", "rhel 9"), "fixed"),
+], ids=range(7))
+def test_p9_rare_forms_that_the_schemas_allow(bulkhead, document, host, status):
+    imported(bulkhead, document)
+    assert statuses(bulkhead, MADE_UP, host) == [status]
+
+
 @pytest.mark.parametrize("document, expected", [
     (cve5(MADE_UP), [(kernel("6.1.199"), "affected"), (kernel("6.1.200"), "fixed"),
                      (kernel("5.3.18"), "not-affected"), (kernel("5.4.0-rc2"), "affected"),

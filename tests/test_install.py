@@ -76,7 +76,7 @@ def test_every_command_has_a_page_with_every_option(prefix, options):
         page = "bulkhead-" + name.replace(" ", "-")
         assert f"{page}(1)" in overview
         assert set(re.findall(r"^ {7}(?:-\w, )?(--[\w-]+)", pages[page].stdout, re.M)) >= expected
-        assert f"bulkhead {name}" in pages[page].stdout.partition("EXAMPLE")[2]
+        assert f"bulkhead {name}" in " ".join(pages[page].stdout.partition("EXAMPLE")[2].split())
 
 
 def test_bash_completes(prefix, options, shell_env):

@@ -72,6 +72,18 @@ def test_the_name_chooses_among_images_and_the_platform_within_one(bulkhead, scr
     assert set(stored_tree(bulkhead, record, scratch / "by-platform")) == {"b"}
 
 
+def test_artifacts_unknown_types_and_newer_processors_are_passed_over(bulkhead, scratch):
+    layout = Layout()
+    passed_over = [{**layout.image([SMALL]), **fields} for fields in (
+        {"mediaType": "application/x-yet-to-come"}, {"artifactType": "application/spdx+json"},
+        {"platform": {"os": "linux", "architecture": "amd64", "variant": "v3"}})]
+    record = imported(bulkhead, layout.archive(*passed_over, layout.image([tar_of(file("b"))])))
+    assert set(stored_tree(bulkhead, record, scratch / "chosen")) == {"b"}
+    assert imported(bulkhead, layout.archive(*passed_over))["digest"] != record["digest"]
+    wrong_size = layout.archive({**layout.image([SMALL]), "size": 1})
+    assert_refused(bulkhead("image", "import", "-", "a", input=wrong_size), "size")
+
+
 @pytest.mark.parametrize("options", [["--format=gnu"], ["--format=pax"]], ids=["gnu", "pax"])
 def test_sparse_files_are_filled_in_and_a_huge_one_is_refused(bulkhead, scratch, options):
     def pack():
@@ -140,7 +152,7 @@ def other_compression():
     layout = Layout()
     image = layout.image([SMALL], compression=["+gzip"])
     name, = (name for name, data in layout.files.items() if data.startswith(b"\x1f\x8b"))
-    layout.files[name] = gzip.compress(SMALL, 9)
+    layout.files[name] = gzip.compress(SMALL, 1, mtime=1)
     return layout.archive(image)
 
 
@@ -198,6 +210,7 @@ REFUSED = {
                      "configuration: it does not match"),
     "config": (lambda: spoilt(oci_archive([SMALL]), b"amd64", b"arm64"), "configuration: it does"),
     "manifest": (lambda: spoilt(oci_archive([SMALL]), b"layer.v1", b"layer.v2"), "manifest: it"),
+    "root-type": (lambda: oci_archive([SMALL], rootfs={"type": "x"}), "not layers"),
     "missing-blob": (lambda: Layout().archive({"digest": "sha256:../../../etc/passwd"}), "lacks"),
     "no-end-mark": (lambda: SMALL[:1024], "cut short"),
     "platform": (lambda: oci_archive([SMALL], architecture="arm64"), "linux/arm64"),

@@ -1,13 +1,14 @@
 """Mistakes and missing pieces give one clear line and 125."""
 import json
 import os
+import re
+import shlex
 import shutil
 import subprocess
 
 import pytest
 
-import prepare
-from support.product import assert_refused
+from support.product import PLAIN, assert_refused
 
 
 @pytest.mark.parametrize("arguments, words", [
@@ -32,6 +33,7 @@ from support.product import assert_refused
     ("run --kernel /etc true", ["boot/vmlinuz"]),
     ("run --result no/dir/r.json true", ["--result", "no/dir"]),
     ("rnu", ["did you mean 'run'"]),
+    ("imgae pull x", ["did you mean 'image pull'"]),
     ("image improt", ["did you mean 'image import'"]),
     ("image import only-one", ["FILE NAME"]),
     ("gate serve", ["--listen"]),
@@ -55,13 +57,35 @@ def test_a_users_text_stays_text(bulkhead):
     assert_refused(bulkhead.run("--image", "a\033[2J\nb", "true"), r"a\x1b[2J\x0ab")
 
 
-def test_every_command_has_help_with_an_example(bulkhead):
-    overview = bulkhead("--help").stdout.decode()
-    names = [line[:20].split() for line in overview.splitlines() if line.startswith("  ")]
-    assert ["run"] in names
-    for name in names:
-        example = bulkhead(*name, "--help").stdout.decode().partition("Example:")[2]
-        assert f"bulkhead {' '.join(name)}" in example
+@pytest.fixture
+def helps(bulkhead):
+    """By command. The plain build, since these tests start it a few hundred times."""
+    bulkhead.program = [PLAIN / "bulkhead"]
+    names = re.findall(r"^  ([a-z][a-z ]*?) +[A-Z]", bulkhead("--help").stdout.decode(), re.M)
+    assert {"run", "gate serve"} < set(names)
+    return {name: bulkhead(*name.split(), "--help").stdout.decode() for name in names}
+
+
+def test_every_commands_example_parses(bulkhead, helps):
+    """Only the first mistake is told, so an unknown option after the others shows them to be
+    right, and keeps the example from running."""
+    for name, text in helps.items():
+        example = text.partition("Example:")[2].partition(f"bulkhead {name}")
+        assert example[1], name
+        words = shlex.split(re.split(r" (?:\||>|&&|--) ", example[2])[0])
+        words = ["0" * 64 if each.startswith("$") else each for each in words]
+        result = bulkhead(*name.split(), *words, "--the-last-one")
+        assert result.returncode and "unknown option --the-last-one" in result.stderr, name
+
+
+def test_the_nearest_name_is_suggested_for_every_command_and_option(bulkhead, helps):
+    for name, text in helps.items():
+        # After `events`, a word that is not `prune` is a sandbox's name.
+        if name.rpartition(" ")[0] not in helps:
+            assert f"did you mean '{name}'?" in bulkhead(*(name + name[-1]).split()).stderr
+        for option in re.findall(r"^  (?:-\w, | {4})(--(?!help)[\w-]+)", text, re.M):
+            result = bulkhead(*name.split(), option + option[-1])
+            assert result.returncode and f"did you mean {option}?" in result.stderr, name
 
 
 def test_a_missing_qemu_is_named_with_its_package(bulkhead):
@@ -84,16 +108,14 @@ def test_auto_falls_back_to_emulation_where_the_processor_cannot_virtualise(bulk
 
 
 def test_a_full_host_disk_is_our_failure(bulkhead, network):
-    cache = bulkhead.home / "cache"
-    cache.unlink()
-    (cache / "scratch").mkdir(parents=True)
-    (cache / "kernels").symlink_to(prepare.HOME / "cache/kernels")
-    subprocess.check_call(["mount", "-t", "tmpfs", "-o", "size=8m", "small", cache / "scratch"])
+    disks = bulkhead.home / "state/sandboxes"
+    disks.mkdir()
+    subprocess.check_call(["mount", "-t", "tmpfs", "-o", "size=16m", "small", disks])
     try:
         assert_refused(bulkhead.shell("head -c 30000000 /dev/zero > f; sync"), "disk is full")
-        assert os.listdir(cache / "scratch") == []
-        with open(cache / "scratch/filler", "wb") as filler:
-            os.posix_fallocate(filler.fileno(), 0, shutil.disk_usage(cache / "scratch").free)
-        assert_refused(bulkhead.run("true"), "full")
+        assert os.listdir(disks) == []
+        with open(disks / "filler", "wb") as filler:
+            os.posix_fallocate(filler.fileno(), 0, shutil.disk_usage(disks).free)
+        assert_refused(bulkhead.run("--cold", "true"), "full")
     finally:
-        subprocess.check_call(["umount", cache / "scratch"])
+        subprocess.check_call(["umount", disks])

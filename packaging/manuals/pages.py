@@ -3,6 +3,9 @@ from pathlib import Path
 
 from commands import Command, Option
 
+# No hyphens or stretched spaces in commands. Newer groffs restore both from AD and HY.
+RAGGED = ".ds AD l\n.nr HY 0\n.nh\n.ad l\n"
+
 
 def escape(text: str) -> str:
     """So that options and examples can be pasted from the page."""
@@ -17,7 +20,7 @@ def page_name(command: Command) -> str:
 
 
 def heading(name: str, version: str) -> str:
-    return f'.TH {escape(name.upper())} 1 "" "{version}" "Bulkhead Manual"\n.nh\n.ad l\n'
+    return f'.TH {escape(name.upper())} 1 "" "{version}" "Bulkhead Manual"\n{RAGGED}'
 
 
 def option_entry(option: Option) -> str:

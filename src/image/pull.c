@@ -47,7 +47,8 @@ static void explain(const char *reference, const struct child *child, const stru
         cause = strstr(cause, ": ") + 2;
     int length = (int)MIN(strlen(cause) - text_ends_with(cause, "\""), 400);
     const char *host = reference_names_registry(reference) ? reference : "docker.io";
-    if (strstr(cause, "unauthorized") || strstr(cause, "denied") || strstr(cause, "password"))
+    if (strstr(cause, "unauthorized") || strstr(cause, "denied") || strstr(cause, "password") ||
+        strstr(cause, "authentication required"))
         error_set(error, "%.*s; check the name, or log in with `skopeo login %.*s`", length, cause,
                   (int)strcspn(host, "/"), host);
     else

@@ -36,7 +36,11 @@ static bool find_blob(struct root_tree *files, const json_t *descriptor, struct 
     int length = (int)strcspn(digest, ":");
     text_format(path, sizeof path, "blobs/%.*s/%s", length, digest,
                 digest + length + (digest[length] == ':'));
-    return find_file(files, path, data, error);
+    const json_t *size = json_object_get(descriptor, "size");
+    return find_file(files, path, data, error) &&
+           (!size || (uint64_t)json_integer_value(size) == data->size ||
+            fail(error, "its part %.80s does not have the size that is given; fetch it again",
+                 digest));
 }
 
 /* Replaces `*out`. `digest` may be NULL. */
@@ -78,6 +82,28 @@ static bool runs_here(const json_t *platform)
            (!*processor || text_equal(processor, ARCHITECTURE));
 }
 
+/* An index may hold signatures and bills of materials too, and types that are yet to come. */
+static bool is_image(const json_t *descriptor)
+{
+    static const char *const types[] = {
+        "", "application/vnd.oci.image.manifest.v1+json", "application/vnd.oci.image.index.v1+json",
+        "application/vnd.docker.distribution.manifest.v2+json",
+        "application/vnd.docker.distribution.manifest.list.v2+json"};
+    const char *artifact = text_at(descriptor, "artifactType");
+    for (size_t i = 0; i < COUNT_OF(types); i++)
+        if (text_equal(text_at(descriptor, "mediaType"), types[i]))
+            return !*artifact || text_ends_with(artifact, "image.config.v1+json") ||
+                   text_ends_with(artifact, "container.image.v1+json");
+    return false;
+}
+
+/* A guest's processor may lack what amd64/v3 needs. */
+static bool is_baseline(const json_t *image)
+{
+    const char *variant = text_at(json_object_get(image, "platform"), "variant");
+    return !*variant || text_equal(variant, "v1");
+}
+
 static bool is_named(const json_t *image, const char *name)
 {
     const json_t *notes = json_object_get(image, "annotations");
@@ -92,13 +118,15 @@ static bool is_named(const json_t *image, const char *name)
 }
 
 /* Without a name the first that runs here will do, as the specification says of platforms. */
-static json_t *choose(const json_t *images, const char *name, struct error *error)
+static json_t *choose_among(const json_t *images, const char *name, bool any_variant,
+                            struct error *error)
 {
     json_t *first = NULL;
     size_t count = 0;
     for (size_t i = 0; i < json_array_size(images); i++) {
         json_t *image = json_array_get(images, i);
-        if (!runs_here(json_object_get(image, "platform")))
+        if (!is_image(image) || !runs_here(json_object_get(image, "platform")) ||
+            !(any_variant || is_baseline(image)))
             continue;
         if (!name || is_named(image, name))
             return image;
@@ -113,14 +141,24 @@ static json_t *choose(const json_t *images, const char *name, struct error *erro
     return count == 1 ? first : NULL;
 }
 
+static json_t *choose(const json_t *images, const char *name, struct error *error)
+{
+    json_t *image = choose_among(images, name, false, error);
+    return image ? image : choose_among(images, name, true, error);
+}
+
 /* Makes room for the layers, and gives each the digest that the configuration has for it. */
 static bool expect_layers(struct manifest *manifest, const json_t *layers, struct error *error)
 {
-    const json_t *ids = json_object_get(json_object_get(manifest->config, "rootfs"), "diff_ids");
+    const json_t *root = json_object_get(manifest->config, "rootfs");
+    const json_t *ids = json_object_get(root, "diff_ids");
     size_t count = json_array_size(layers);
     if (!runs_here(manifest->config))
         return fail(error, "it is for %.20s/%.20s; get the image for linux/" ARCHITECTURE,
                     text_at(manifest->config, "os"), text_at(manifest->config, "architecture"));
+    if (*text_at(root, "type") && !text_equal(text_at(root, "type"), "layers"))
+        return fail(error, "its root is of the type '%.40s', not layers; is it a container image?",
+                    text_at(root, "type"));
     if (count > LAYERS_MAX)
         return fail(error, "it has more than %d layers; squash some", LAYERS_MAX);
     if (count != json_array_size(ids))

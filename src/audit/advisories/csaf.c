@@ -103,6 +103,8 @@ bool read_csaf(struct import *import, const json_t *document, struct error *erro
     size_t index;
     json_t *each;
     index_products(products, value_at(document, "product_tree.branches"));
+    json_array_foreach (value_at(document, "product_tree.full_product_names"), index, each)
+        json_object_set(products, text_at(each, "product_id"), each);
     json_array_foreach (value_at(document, "product_tree.relationships"), index, each)
         json_object_set(products, text_at(each, "full_product_name.product_id"), each);
     json_array_foreach (value_at(document, "vulnerabilities"), index, each) {
@@ -111,6 +113,7 @@ bool read_csaf(struct import *import, const json_t *document, struct error *erro
             record_new(import, text_at(each, "cve"), "rhel", is_cve_id(id) ? "Red Hat's VEX" : id,
                        text_at(document, "document.tracking.current_release_date"));
         read_status(record, products, each, "fixed", "fixed");
+        read_status(record, products, each, "first_fixed", "fixed");
         read_status(record, products, each, "known_affected", "affected");
         read_status(record, products, each, "known_not_affected", "not-affected");
         read_status(record, products, each, "under_investigation", "unknown");

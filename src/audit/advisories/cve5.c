@@ -14,9 +14,11 @@ static void read_affected(json_t *upstream, const json_t *entry, bool by_default
 {
     const char *version = text_at(entry, "version"), *below = text_at(entry, "lessThan");
     const char *through = text_at(entry, "lessThanOrEqual");
-    if (!*below && !*through && by_default) {
-        put_text(upstream, "introduced", version);
+    if (!*below && !*through && by_default)
         return;
+    if (text_ends_with(below, "*")) {
+        through = below;
+        below = "";
     }
     json_t *range = json_pack("{ss}", "from", version);
     put_text(range, "below", below);
@@ -30,6 +32,8 @@ static void read_affected(json_t *upstream, const json_t *entry, bool by_default
 static void read_unaffected(json_t *upstream, const json_t *entry)
 {
     const char *version = text_at(entry, "version"), *through = text_at(entry, "lessThanOrEqual");
+    if (!*through)
+        through = text_at(entry, "lessThan");
     if (text_equal(version, "0"))
         put_text(upstream, "introduced", text_at(entry, "lessThan"));
     else if (text_equal(through, "*"))
@@ -56,7 +60,7 @@ static json_t *upstream_of(const json_t *blocks)
             if (text_equal(text_at(entry, "versionType"), "git") ||
                 !release_number_parse(text_at(entry, "version"), &number))
                 continue;
-            if (value_at(entry, "changes"))
+            if (value_at(entry, "changes") || text_equal(text_at(entry, "status"), "unknown"))
                 return NULL;
             if (text_equal(text_at(entry, "status"), "affected"))
                 read_affected(upstream, entry, by_default);

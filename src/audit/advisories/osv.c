@@ -2,6 +2,7 @@
 #include <ctype.h>
 
 #include "audit/advisories/import.h"
+#include "audit/kernel/versions.h"
 
 static const struct ecosystem {
     const char *prefix, *vendor, *name;
@@ -74,21 +75,30 @@ static json_t *live_patch_of(const char *pattern, const char *id)
                      (json_int_t)strtol(id + 4, NULL, 10));
 }
 
-/* Several ranges are taken as one, from the first start to the last end, which errs to affected. */
+/* Several ranges are taken as one, from the first start to the last end, which errs to affected.
+ * Events may come in any order. */
 static void read_ranges(const json_t *affected, json_t *statement)
 {
-    const char *introduced = NULL, *fixed = "";
+    int (*compare)(const char *, const char *) =
+        kernel_ecosystem(affected)->rpm ? compare_rpm : compare_deb;
+    const char *introduced = NULL, *last_start = "", *fixed = "";
     size_t index, at;
     const json_t *range, *event;
     json_array_foreach (value_at(affected, "ranges"), index, range) {
         if (!text_equal(text_at(range, "type"), "ECOSYSTEM"))
             continue;
         json_array_foreach (value_at(range, "events"), at, event) {
-            if (!introduced && value_at(event, "introduced"))
-                introduced = text_at(event, "introduced");
-            fixed = text_at(event, "fixed");
+            const char *start = text_at(event, "introduced"), *end = text_at(event, "fixed");
+            if (*start && (!introduced || compare(start, introduced) < 0))
+                introduced = start;
+            if (*start && (!*last_start || compare(start, last_start) > 0))
+                last_start = start;
+            if (*end && (!*fixed || compare(end, fixed) > 0))
+                fixed = end;
         }
     }
+    if (*fixed && *last_start && compare(last_start, fixed) > 0)
+        fixed = "";
     if (introduced && !text_equal(introduced, "0"))
         put_text(statement, "introduced", introduced);
     if (text_equal(fixed, "0"))
@@ -126,7 +136,8 @@ static void read_severity(json_t *record, const json_t *document, const json_t *
 {
     size_t index;
     const json_t *entry;
-    json_array_foreach (value_at(document, "severity"), index, entry)
+    json_array_foreach (value_at(value_at(affected, "severity") ? affected : document, "severity"),
+                        index, entry)
         if (text_equal(text_at(entry, "type"), "Ubuntu"))
             record_add_severity(record, "Ubuntu", text_at(entry, "score"), NULL);
     record_add_severity(record, ecosystem->name, text_at(affected, "ecosystem_specific.urgency"),
