@@ -108,14 +108,13 @@ def test_auto_falls_back_to_emulation_where_the_processor_cannot_virtualise(bulk
 
 
 def test_a_full_host_disk_is_our_failure(bulkhead, network):
-    disks = bulkhead.home / "state/sandboxes"
-    disks.mkdir()
-    subprocess.check_call(["mount", "-t", "tmpfs", "-o", "size=16m", "small", disks])
+    state = bulkhead.home / "state"
+    subprocess.check_call(["mount", "-t", "tmpfs", "-o", "size=16m", "small", state])
     try:
         assert_refused(bulkhead.shell("head -c 30000000 /dev/zero > f; sync"), "disk is full")
-        assert os.listdir(disks) == []
-        with open(disks / "filler", "wb") as filler:
-            os.posix_fallocate(filler.fileno(), 0, shutil.disk_usage(disks).free)
-        assert_refused(bulkhead.run("--cold", "true"), "full")
+        assert os.listdir(state / "sandboxes") == []
+        with open(state / "filler", "wb") as filler:
+            os.posix_fallocate(filler.fileno(), 0, shutil.disk_usage(state).free)
+        assert_refused(bulkhead.run("true"), "No space left")
     finally:
-        subprocess.check_call(["umount", disks])
+        subprocess.check_call(["umount", state])
