@@ -111,10 +111,16 @@ static int dispatch(char **words)
     struct nearest nearest = {.word = name};
     for (size_t i = 0; i < COUNT_OF(commands); i++)
         nearest_consider(&nearest, commands[i]->name);
+    /* The mistake may be in the name of a group. */
+    if (!nearest.best && !is_group && words[1]) {
+        text_format(name, sizeof name, "%s %s", words[0], words[1]);
+        for (size_t i = 0; i < COUNT_OF(commands); i++)
+            nearest_consider(&nearest, commands[i]->name);
+    }
     if (nearest.best)
         say("unknown command '%s'; did you mean '%s'?", name, nearest.best);
     else
-        say("unknown command '%s'; `bulkhead --help` lists them", name);
+        say("unknown command '%s'; `bulkhead --help` lists them", is_group ? name : last);
     return EXIT_OWN_FAILURE;
 }
 

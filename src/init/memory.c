@@ -23,6 +23,11 @@ static void stalled(struct watch *watch, uint32_t events)
     (void)watch;
     (void)events;
     struct error error;
+    /* If the kernel has just ended this stall itself, the next victim would be one of ours. */
+    static uint64_t victims;
+    uint64_t known = victims;
+    if ((victims = memory_victims()) != known)
+        return;
     if (statistic("/proc/meminfo", "MemAvailable:") <
             RESERVES_KIB + statistic("/proc/meminfo", "MemTotal:") * NEARLY_NONE_PERCENT / 100 &&
         !write_file("/proc/sysrq-trigger", "f", 1, 0, &error))
