@@ -1,5 +1,7 @@
 """HTTP/1.1 through the inspector and the courier. Each test plays the guest and the server."""
 import hashlib
+import os
+import signal
 import socket
 import ssl
 import subprocess
@@ -10,7 +12,7 @@ from concurrent.futures import ThreadPoolExecutor
 import pytest
 
 from support.inspected import API, Wire, server_context
-from support.product import assert_refused, descriptors, wait_for
+from support.product import descriptors, wait_for
 from support.servers import MIB, seeded_bytes
 
 CHUNKED = "Transfer-Encoding: chunked"
@@ -271,7 +273,7 @@ def test_a_handshake_for_another_name_is_refused(stage):
 
 @pytest.mark.parametrize("name, words", [("stranger", "give --upstream-ca"), ("old", "expired"),
                                          ("elsewhere", "hostname mismatch")])
-def test_a_server_that_cannot_be_verified_gets_nothing(stage, name, words):
+def test_p5_a_server_that_cannot_be_verified_gets_nothing(stage, name, words):
     stage.start()
     with ThreadPoolExecutor(1) as thread:
         server = thread.submit(lambda: server_context(name).wrap_socket(
@@ -297,7 +299,7 @@ def test_a_server_that_is_down_or_local_is_explained(stage):
         assert reply[0] == status and words in reply[2]
 
 
-def test_connections_are_bounded_and_every_slot_comes_back(stage):
+def test_p8_connections_are_bounded_and_every_slot_comes_back(stage):
     rig = stage.start().rig
     stage.connect()  # which starts the resolver, and keeps one slot
     before = {pid: descriptors(pid) for pid in [rig.process.pid, *rig.pids.values()]}
@@ -313,10 +315,8 @@ def test_connections_are_bounded_and_every_slot_comes_back(stage):
 
 
 @pytest.mark.parametrize("program", ["inspector", "courier"])
-def test_traffic_stops_when_either_program_ends(stage, program):
+def test_p7_traffic_stops_when_either_program_ends(stage, program):
     guest, server = stage.start().connect()
-    rig, stage.rig = stage.rig, None
-    subprocess.check_call(["kill", "-KILL", str(rig.pids[f"bulkhead-{program}"[:15]])])
+    os.kill(stage.rig.pids[f"bulkhead-{program}"[:15]], signal.SIGKILL)
     assert guest.rest() == server.rest() == b""
-    result = subprocess.CompletedProcess([], rig.process.wait(), "", rig.process.stderr.read().decode())
-    assert_refused(result, f"the {program} stopped")
+    assert f"the {program} stopped" in stage.rig.failure()

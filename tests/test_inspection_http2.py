@@ -105,7 +105,7 @@ def test_streams_are_judged_one_by_one_and_answered_in_any_order(stage):
     got = [server.next(events.RequestReceived) for _ in range(2)]
     assert [(dict(each.headers)[":path"], dict(each.headers).get("authorization")) for each in got] \
         == [("/open/1", f"Bearer {VALUE}"), ("/open/2", None)]
-    server.head(got[1].stream_id, (":status", "204"), end=True)
+    server.head(got[1].stream_id, (":status", "204"), ("padded", "value "), end=True)
     assert guest.reply(second) == (204, "")
     server.head(got[0].stream_id, (":status", "103"))
     server.head(got[0].stream_id, (":status", "200"))

@@ -43,7 +43,7 @@ def stays_silent(wire, seconds=0.4):
         wire.socket.settimeout(20)
 
 
-def test_the_placeholder_is_replaced_in_one_header_and_nowhere_else(stage):
+def test_p5_the_placeholder_is_replaced_in_one_header_and_nowhere_else(stage):
     guest, server = stage.start().connect()
     held = stage.placeholder
     guest.request(f"/{held}?{held}", stage.bearer, f"X-Other: {held}",
@@ -65,7 +65,7 @@ def test_the_placeholder_is_replaced_in_one_header_and_nowhere_else(stage):
         ("TOKEN", API, "POST", 1), ("TOKEN", API, "GET", 2), ("TOKEN", API, "GET", 3)]
 
 
-def test_each_secret_keeps_to_its_host_port_and_header_and_to_tls(stage):
+def test_p5_each_secret_keeps_to_its_host_port_and_header_and_to_tls(stage):
     other = f"other.world.test:{stage.port}"
     stage.bulkhead.env.update(KEY=" second-made-up-key\r\n", ELSEWHERE="third-made-up-key")
     stage.start("--to", other, "--allow", "*.world.test:1-65535", "--secret-header",

@@ -152,6 +152,8 @@ bool reply_pass(struct conversation *conversation, struct exchange *exchange,
     if (message->type == HTTP_END) {
         body_filter_finish(&exchange->filter, &masked);
         tell_masked(conversation, exchange, &masked);
+        if (exchange->range.is_widened && exchange->range.keep > 0)
+            return fail(why, "its body is shorter than its range");
         return pass_fields(conversation, exchange, *message, why);
     }
     if (!exchange->filter.mask.secrets) {

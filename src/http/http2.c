@@ -141,6 +141,7 @@ static void open_session(struct http2 *self, bool is_server)
     INVARIANT(nghttp2_session_callbacks_new(&callbacks) == 0 && nghttp2_option_new(&options) == 0);
     http2_set_callbacks(callbacks);
     nghttp2_option_set_no_auto_window_update(options, true);
+    nghttp2_option_set_no_rfc9113_leading_and_trailing_ws_validation(options, true);
     nghttp2_option_set_no_closed_streams(options, true);
     nghttp2_option_set_max_send_header_block_length(options, 2 * HTTP_HEAD_MAX);
     /* A table shared by the guest's fields and a secret would make sizes tell of the secret. */

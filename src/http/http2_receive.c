@@ -33,6 +33,17 @@ static int section_begins(nghttp2_session *session, const nghttp2_frame *frame, 
     return 0;
 }
 
+/* RFC 9113 forbids blanks around a value, but servers do send them. */
+static void add_trimmed(struct buffer *fields, const char *name, const char *value, size_t length)
+{
+    size_t start = strspn(value, " \t");
+    while (length > start && strchr(" \t", value[length - 1]))
+        length--;
+    buffer_append(fields, name, strlen(name) + 1);
+    buffer_append(fields, value + start, length - start);
+    buffer_append(fields, "", 1);
+}
+
 static int field_arrives(nghttp2_session *session, const nghttp2_frame *frame, const uint8_t *name,
                          size_t name_length, const uint8_t *value, size_t value_length,
                          uint8_t flags, void *context)
@@ -49,7 +60,8 @@ static int field_arrives(nghttp2_session *session, const nghttp2_frame *frame, c
     if (stream->pseudo_fields.length + stream->fields.length + size > HTTP_HEAD_MAX)
         stream->fault = FAULT_TOO_LARGE;
     else if (is_ours || !http_field_is_reserved(text))
-        fields_add(is_ours ? &stream->pseudo_fields : &stream->fields, text, (const char *)value);
+        add_trimmed(is_ours ? &stream->pseudo_fields : &stream->fields, text, (const char *)value,
+                    value_length);
     self->fields_heard += size;
     return self->fields_heard > FIELDS_PER_STEP_MAX ? NGHTTP2_ERR_PAUSE : 0;
 }

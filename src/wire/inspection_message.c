@@ -84,6 +84,9 @@ enum arrival inspection_message_receive(int socket, struct inspection_message *o
     uint8_t bytes[INSPECTION_MESSAGE_MAX];
     struct passed_fds passed = {0};
     ssize_t length = receive_with_fds(socket, bytes, sizeof bytes, &passed);
+    /* A peer that ended with packets unread leaves this error, ahead of its own last words. */
+    if (length < 0 && errno == ECONNRESET)
+        length = receive_with_fds(socket, bytes, sizeof bytes, &passed);
     if (length > 0 && passed.count <= (fd ? 1 : 0) &&
         inspection_message_decode(bytes, (size_t)length, out)) {
         if (fd)

@@ -18,7 +18,8 @@ static void print_rows(const struct permit *permits, const char *remark, struct 
 int main(void)
 {
     puts("# The system calls of each jail\n\n"
-         "`./dev format` writes this page from `src/jail/profiles_*.c`, as built for x86-64 without\n"
+         "`./dev format` writes this page from `src/jail/profiles_*.c`, as built for x86-64 "
+         "without\n"
          "sanitizers. [Security](security.md#the-jails) tells of the other layers.");
     for (size_t i = 0; i < COUNT_OF(all_profiles); i++) {
         const struct jail_profile *profile = all_profiles[i];

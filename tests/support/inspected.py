@@ -6,6 +6,7 @@ import shutil
 import socket
 import ssl
 import subprocess
+import sys
 import tempfile
 from pathlib import Path
 
@@ -109,14 +110,20 @@ class Wire:
 
 
 class Rig:
-    """tests/helpers/inspection_rig.c, with the real inspector and courier."""
+    """tests/helpers/inspection_rig.c, with the real inspector and courier, unless a Python
+    script is given for one."""
 
-    def __init__(self, bulkhead: Bulkhead, *arguments, build=SANITIZED):
-        self.bulkhead = bulkhead
+    def __init__(self, bulkhead: Bulkhead, *arguments, **stand_ins):
+        self.bulkhead, self.told = bulkhead, ""
         self.directory = Path(tempfile.mkdtemp(dir=bulkhead.home))
-        shutil.copy(build / "tests/inspection-rig", self.directory)
-        for name in "bulkhead-inspector", "bulkhead-courier":
-            (self.directory / name).symlink_to(build / name)
+        shutil.copy(SANITIZED / "tests/inspection-rig", self.directory)
+        for role in "inspector", "courier":
+            program = self.directory / f"bulkhead-{role}"
+            if role in stand_ins:
+                program.write_text(f"#!{sys.executable}\n{stand_ins[role]}")
+                program.chmod(0o755)
+            else:
+                program.symlink_to(SANITIZED / program.name)
         bulkhead.program = [self.directory / "inspection-rig"]
         bulkhead.env.update(TOKEN=VALUE, SSL_CERT_FILE=os.devnull)
         self.process = bulkhead.spawn("--upstream-ca", certificate("ca.pem"), *arguments,
@@ -152,6 +159,11 @@ class Rig:
             self.told = self.process.communicate(timeout=30)[1].decode()
             assert self.process.returncode == 0, self.told
         return self.told
+
+    def failure(self):
+        """Waits until it has given up, and returns why."""
+        assert self.process.wait(30) == 125
+        return self.process.stderr.read().decode()
 
     def events(self, kind):
         self.stop()
