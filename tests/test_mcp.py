@@ -1,5 +1,7 @@
 """`bulkhead mcp`, with the official TypeScript SDK as its client."""
 import json
+import os
+import signal
 import subprocess
 from pathlib import Path
 
@@ -7,7 +9,7 @@ import pytest
 
 import prepare
 import world
-from support.product import wait_for
+from support.product import children, wait_for
 from support.repositories import write
 from support.servers import echo
 
@@ -76,7 +78,23 @@ def test_bad_messages_get_errors_and_the_server_goes_on(bulkhead):
     result = bulkhead("mcp", "--accel", "tcg", input=b"""not json\n\r\n[1]
         {"jsonrpc": "2.0", "id": 1, "method": "nothing"}
         {"jsonrpc": "2.0", "method": "notifications/x"}
+        {"jsonrpc": "2.0", "id": 9, "result": {}}\n{"jsonrpc": "2.0", "id": [], "method": "ping"}
+        {"jsonrpc": "2.0", "id": 3, "method": "tools/call", "params": {"arguments": 1}}
         {"jsonrpc": "2.0", "id": "two", "method": "ping"}\r\n""")
-    assert [(each["id"], each.get("error", {}).get("code"))
+    assert [(each.get("id", "none"), each.get("error", {}).get("code"))
             for each in map(json.loads, result.stdout.splitlines())] == [
-        (None, -32700), (None, -32600), (1, -32601), ("two", None)]
+        ("none", -32700), ("none", -32600), (1, -32601), ("none", -32600), (3, -32602),
+        ("two", None)]
+
+
+def test_a_call_whose_process_is_killed_is_answered(bulkhead):
+    server = bulkhead.spawn("mcp", "--accel", "tcg", "--setup", "sleep 100", stdin=subprocess.PIPE)
+    server.stdin.write(b"""{"id": 7, "method": "tools/call", "params": {"name": "create_sandbox"}}
+        """)
+    server.stdin.flush()
+    wait_for(lambda: b"running" in bulkhead("ps").stdout)
+    os.kill(children(server.pid)["bulkhead"], signal.SIGKILL)
+    answer = json.loads(server.stdout.readline())
+    bulkhead.detached += [each["id"] for each in json.loads(bulkhead("ps", "--json").stdout)[
+        "sandboxes"]]
+    assert (answer["id"], answer["error"]["code"]) == (7, -32603)

@@ -24,7 +24,7 @@ int landlock_abi(void)
     return abi < 0 ? 0 : (int)abi;
 }
 
-/* Everything that this ABI can refuse. */
+/* All that this ABI can refuse, as far as ABI 6. */
 static struct ruleset ruleset_for(int abi)
 {
     unsigned file_rights = abi >= 5 ? 16 : abi >= 3 ? 15 : abi == 2 ? 14 : 13;

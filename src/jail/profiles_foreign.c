@@ -17,7 +17,7 @@
 /* Absent on purpose, since Landlock before ABI 6 leaves some of them open: chmod, chown, truncate,
  * extended attributes, sockets, signals to others (F_SETOWN too) and new processes. */
 static const struct permit dynamic_program[] = {
-    {"execve", "starts the program; no other is executable", ANY_ARGUMENTS},
+    {"execve", "starts the program; whatever else it loads stays in the jail", ANY_ARGUMENTS},
     {"openat", "opens granted files to read", {ARG_BITS(2, OPEN_MODE & ~O_DIRECTORY, O_RDONLY)}},
     {"openat", "opens granted devices", {ARG_BITS(2, OPEN_MODE & ~O_DIRECTORY, O_RDWR)}},
     {"access", "looks for files", ANY_ARGUMENTS},

@@ -1,12 +1,14 @@
 /* Each tool call runs in a child, so that pings and cancellations are answered meanwhile. */
 #include "mcp/server.h"
 
-#include <signal.h>
+#include <poll.h>
 #include <sys/mman.h>
+#include <sys/signalfd.h>
 #include <sys/wait.h>
 #include <unistd.h>
 
 #include "base/process.h"
+#include "supervisor/signals.h"
 
 enum {
     MESSAGE_MAX = 16 * MIB,
@@ -27,13 +29,14 @@ struct server {
     struct {
         json_t *id;
         pid_t pid;
+        bool cancelled;
     } calls[CALLS_MAX];
 };
 
 /* Takes over `body`. */
 static void send_message(int lock, const json_t *id, const char *kind, json_t *body)
 {
-    AUTO_JSON json_t *message = json_pack("{ss sO? so}", "jsonrpc", "2.0", "id", id, kind, body);
+    AUTO_JSON json_t *message = json_pack("{ss sO* so}", "jsonrpc", "2.0", "id", id, kind, body);
     AUTO_BUFFER struct buffer line = {0};
     json_serialise(message, false, &line);
     if (lockf(lock, F_LOCK, 0) < 0 || !write_all(STDOUT_FILENO, buffer_bytes(&line), line.length) ||
@@ -67,7 +70,11 @@ static size_t reap_calls(struct server *server)
 {
     size_t free_slot = CALLS_MAX;
     for (size_t i = 0; i < CALLS_MAX; i++) {
-        if (server->calls[i].pid && waitpid(server->calls[i].pid, NULL, WNOHANG) != 0) {
+        int status = 0;
+        if (server->calls[i].pid && waitpid(server->calls[i].pid, &status, WNOHANG) != 0) {
+            if (status != 0 && !server->calls[i].cancelled)
+                send_error(server->output_lock, server->calls[i].id, INTERNAL_ERROR,
+                           "The call's process was killed");
             json_decref(server->calls[i].id);
             server->calls[i].pid = 0;
         }
@@ -99,13 +106,17 @@ static void start_call(struct server *server, const json_t *request, json_t *id)
     }
     server->calls[slot].id = json_incref(id);
     server->calls[slot].pid = child.pid;
+    server->calls[slot].cancelled = false;
 }
 
 static void cancel(struct server *server, const json_t *id)
 {
-    for (size_t i = 0; i < CALLS_MAX; i++)
-        if (server->calls[i].pid && json_equal(server->calls[i].id, id))
+    for (size_t i = 0; i < CALLS_MAX; i++) {
+        if (server->calls[i].pid && json_equal(server->calls[i].id, id)) {
+            server->calls[i].cancelled = true;
             kill(server->calls[i].pid, SIGTERM);
+        }
+    }
 }
 
 static json_t *greeting(const struct server *server, const json_t *params)
@@ -126,10 +137,14 @@ static void take_line(struct server *server, const char *line, size_t length)
     json_t *id = json_object_get(request, "id"), *params = json_object_get(request, "params");
     const char *method = json_string_value(json_object_get(request, "method"));
     int lock = server->output_lock;
-    if (strspn(line, " \t\r") >= length)
+    const json_t *arguments = json_object_get(params, "arguments");
+    bool is_response = json_object_get(request, "result") || json_object_get(request, "error");
+    if (strspn(line, " \t\r") >= length || (is_response && !method))
         return;
     if (!request)
         send_error(lock, NULL, PARSE_ERROR, "That is not JSON");
+    else if (id && !json_is_string(id) && !json_is_integer(id))
+        send_error(lock, NULL, INVALID_REQUEST, "An id is a string or an integer");
     else if (!method)
         send_error(lock, id, INVALID_REQUEST, "A request is an object with a method");
     else if (text_equal(method, "notifications/cancelled"))
@@ -142,17 +157,34 @@ static void take_line(struct server *server, const char *line, size_t length)
         send_message(lock, id, "result", json_object());
     else if (text_equal(method, "tools/list"))
         send_message(lock, id, "result", json_pack("{so}", "tools", tools_list()));
+    else if (arguments && !json_is_object(arguments))
+        send_error(lock, id, INVALID_PARAMS, "The arguments are an object");
     else if (text_equal(method, "tools/call"))
         start_call(server, request, id);
     else
         send_error(lock, id, METHOD_NOT_FOUND, "There is no such method");
 }
 
+static ssize_t read_input(struct server *server, int endings, struct buffer *input)
+{
+    struct pollfd sources[] = {{STDIN_FILENO, POLLIN, 0}, {endings, POLLIN, 0}};
+    do {
+        poll(sources, COUNT_OF(sources), -1);
+        while (signals_next(endings, NULL))
+            reap_calls(server);
+    } while (!sources[0].revents);
+    return read(STDIN_FILENO, buffer_reserve(input, 64 * KIB), 64 * KIB);
+}
+
 static bool read_requests(struct server *server, struct error *error)
 {
     AUTO_BUFFER struct buffer input = {0};
-    for (ssize_t count;
-         (count = read(STDIN_FILENO, buffer_reserve(&input, 64 * KIB), 64 * KIB)) > 0;) {
+    sigset_t children;
+    sigemptyset(&children);
+    sigaddset(&children, SIGCHLD);
+    sigprocmask(SIG_BLOCK, &children, NULL);
+    AUTO_CLOSE int endings = signalfd(-1, &children, SFD_NONBLOCK | SFD_CLOEXEC);
+    for (ssize_t count; (count = read_input(server, endings, &input)) > 0;) {
         input.length += (size_t)count;
         for (const char *line, *end;
              line = buffer_text(&input), (end = memchr(line, '\n', input.length));) {

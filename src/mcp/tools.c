@@ -288,7 +288,8 @@ static json_t *text_json(struct buffer *bytes)
     AUTO_BUFFER struct buffer text = {0};
     const uint8_t *at = (const uint8_t *)buffer_text(bytes), *end = at + bytes->length;
     while (at < end) {
-        size_t length = *at < 0x80 ? 1 : utf8_printable(at, (size_t)(end - at));
+        bool is_c1_control = at[0] == 0xc2 && (at[1] & 0xe0) == 0x80;
+        size_t length = *at < 0x80 ? 1 : is_c1_control ? 2 : utf8_printable(at, (size_t)(end - at));
         buffer_append(&text, length ? (const char *)at : "\xef\xbf\xbd", length ? length : 3);
         at += MAX(length, 1);
     }

@@ -1,5 +1,5 @@
 """Names in a guest that is only a front end."""
-from scapy.layers.dns import DNS, DNSQR
+from scapy.layers.dns import DNS, DNSQR, DNSRR
 from scapy.layers.l2 import Ether
 
 from support.guest_tcp import Connection
@@ -11,7 +11,7 @@ def address_of(guest, name):
     guest.send(udp_record(GATEWAY, 53, bytes(DNS(qd=DNSQR(qname=name)))))
     while DNS not in (packet := Ether(guest.receive()[12:])):
         pass
-    return packet[DNS].an.rdata if packet[DNS].ancount else None
+    return packet[DNSRR].rdata if packet[DNS].ancount else None
 
 
 def dial(guest, name, port, guest_port=40000):
