@@ -77,26 +77,29 @@ def answer_of(process: subprocess.Popen[bytes]) -> tuple[int, float]:
     return int(found[1]), float(found[2])
 
 
-class Lab(ExitStack):
+class Lab:
     """Ends all that it has started."""
 
     def __init__(self, passt: str = "passt") -> None:
-        super().__init__()
+        self.stack = ExitStack()
         self.passt_program = passt
-        self.directory = Path(self.enter_context(tempfile.TemporaryDirectory(prefix="bh-")))
+        self.directory = Path(self.stack.enter_context(tempfile.TemporaryDirectory(prefix="bh-")))
         self.directory.chmod(0o1777)  # passt drops root
         self.started = 0
         answer_of(self.start(PLAIN / "bench/traffic-server", SERVER))
 
+    def __enter__(self) -> "Lab":
+        return self
+
     def __exit__(self, *_: object) -> None:
-        super().__exit__(None, None, None)
+        self.stack.close()
 
     def start(self, *command: object) -> subprocess.Popen[bytes]:
         self.started += 1
-        process = self.enter_context(subprocess.Popen(
+        process = self.stack.enter_context(subprocess.Popen(
             [str(word) for word in command], stdin=subprocess.PIPE, stdout=subprocess.PIPE,
             stderr=subprocess.STDOUT, bufsize=0, env={**ENV, "BULKHEAD_HOME": str(self.directory)}))
-        self.callback(process.kill)
+        self.stack.callback(process.kill)
         return process
 
     def serve(self, mtu: int, *command: object) -> BackEnd:
@@ -156,5 +159,5 @@ class Lab(ExitStack):
     def tap_guest(self) -> BackEnd:
         subprocess.run(["sh", "-ec", f"""ip tuntap add plain mode tap
             ip address add {GATEWAY}/24 dev plain; ip link set plain up"""], check=True)
-        self.callback(subprocess.call, ["ip", "link", "delete", "plain"])
+        self.stack.callback(subprocess.call, ["ip", "link", "delete", "plain"])
         return self.with_guest(BackEnd(1500), "tap,ifname=plain,script=no,downscript=no")

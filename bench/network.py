@@ -72,9 +72,10 @@ def crowded(passt: str) -> Samples:
 def idle(passt: str) -> Samples:
     """One at a time, so that none shares its pages with a twin."""
     samples = {}
-    for name, start in ("Bulkhead", Lab.gate), ("passt", Lab.passt):
+    for name in "Bulkhead", "passt":
         with Lab(passt) as lab:
-            back_end = lab.without_vm(start(lab, PASST_MTU))
+            back_end = lab.passt(PASST_MTU) if name == "passt" else lab.gate(PASST_MTU)
+            lab.without_vm(back_end)
             back_end.ask("round-trips", 0.01)
             time.sleep(1)
             before = back_end.cpu_seconds()

@@ -2,7 +2,7 @@
 import socket
 
 import pytest
-from scapy.layers.dns import DNS, DNSQR
+from scapy.layers.dns import DNS, DNSQR, DNSRR
 from scapy.layers.inet import UDP
 from scapy.layers.inet6 import (ICMPv6DestUnreach, ICMPv6EchoReply, ICMPv6EchoRequest,
                                 ICMPv6MLReport2, ICMPv6ND_NA, ICMPv6ND_NS, ICMPv6ND_RA, ICMPv6ND_RS,
@@ -42,7 +42,7 @@ def ask(guest, *packets):
 def look_up(guest, name, server=GATEWAY6):
     reply = ask(guest, udp_record(server, 53, bytes(DNS(qd=DNSQR(qname=name, qtype="AAAA")))))
     assert reply.payload.src == server
-    return reply[DNS].an.rdata if reply[DNS].ancount else None
+    return reply[DNSRR].rdata if reply[DNS].ancount else None
 
 
 def test_a_router_advertisement_has_all_that_a_guest_needs(gate):
@@ -139,6 +139,17 @@ def test_fragments_are_joined_and_cut_but_never_overlap(gate):
     assert max(map(len, frames)) <= 1500
     assert defragment6([IPv6(frame) for frame in frames])[UDP].load == data
     assert served.stop()["bad-fragments"] == 1
+
+
+def test_a_packet_may_have_16_extension_headers(gate):
+    served, server = gate(*SERVER_RULES), world_socket(socket.SOCK_DGRAM, world.SERVER6)
+    guest = served.guest()
+    for count in 17, 16:
+        packet = IPv6(src=GUEST6, dst=world.SERVER6)
+        for _ in range(count):
+            packet /= IPv6ExtHdrDestOpt()
+        guest.send(record(packet / UDP(sport=1, dport=server.getsockname()[1]) / bytes([count])))
+    assert server.recv(9) == bytes([16]) and served.stop()["ip6-chain"] == 1
 
 
 def test_what_has_no_place_on_the_link_is_never_dialled(bulkhead, gate):

@@ -3,7 +3,7 @@ import socket
 
 import pytest
 from scapy.layers.dhcp import BOOTP, DHCP
-from scapy.layers.dns import DNS, DNSQR
+from scapy.layers.dns import DNS, DNSQR, DNSRR
 from scapy.layers.inet import ICMP, IP, UDP
 from scapy.layers.l2 import ARP, Dot1Q, Ether
 
@@ -26,8 +26,8 @@ def ask(guest, packet):
 def look_up(guest, name, kind="A"):
     query = DNS(id=7, qd=DNSQR(qname=name, qtype=kind))
     answer = ask(guest, udp_record(GATEWAY, 53, bytes(query)))[DNS]
-    assert answer.id == 7 and bytes(answer.qd) == bytes(query.qd)
-    return answer.rcode, answer.an.rdata if answer.ancount else None
+    assert answer.id == 7 and bytes(answer[DNSQR]) == bytes(query[DNSQR])
+    return answer.rcode, answer[DNSRR].rdata if answer.ancount else None
 
 
 def test_only_the_gateway_answers_arp_and_ping(gate):

@@ -93,6 +93,7 @@ class Exchange:
         self.random = random.Random(seed)
         self.out, self.back = (BadLink(self.random, loss, reordering) for _ in "ab")
         self.connection, self.data, self.stalls = connection, data, stalls
+        self.must_lose_data = loss > 0  # chance alone may take only acknowledgements
         self.start, self.sent, self.acknowledged = connection.seq, 0, 0
         self.peer_window, self.received = connection.greeting.window, bytearray()
         self.ended, self.stalled_until, self.progress_at = False, 0, time.monotonic()
@@ -140,6 +141,8 @@ class Exchange:
             assert time.monotonic() < deadline, (self.acknowledged, len(self.received))
             self.push()
             segment = self.connection.next(0.01)
+            if segment and segment.payload and self.must_lose_data:
+                segment, self.must_lose_data = None, False
             for each in self.back.carry(segment) if segment else []:
                 self.take(each)
             if time.monotonic() - self.progress_at > 0.03:

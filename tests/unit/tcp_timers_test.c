@@ -227,6 +227,17 @@ TEST(segmentation_offload_keeps_the_boundaries_of_datagrams)
     close(peer);
 }
 
+TEST(queries_beyond_those_that_may_wait_are_dropped)
+{
+    static const uint8_t query[] = {[5] = 1, [12] = 1, 'a', 0, 0, 1, 0, 1};
+    struct gate_message message;
+    for (int i = 0; i <= LOOKUPS_MAX; i++) {
+        rig_give_datagram(rig, gateway6, 53, query, sizeof query);
+        assert_int_equal(rig_hear(rig, &message), i < LOOKUPS_MAX);
+    }
+    assert_int_equal(rig->gate.counters.other[LIMIT_LOOKUPS], 1);
+}
+
 #define WHEN_OPEN(name) cmocka_unit_test_setup_teardown(name, open_flow, tear_down)
 
 int main(void)
@@ -241,6 +252,7 @@ int main(void)
         WHEN_OPEN(a_zero_window_is_probed_for_as_long_as_the_guest_answers),
         WHEN_OPEN(a_paused_guest_keeps_its_flows),
         WHEN_OPEN(an_idle_udp_flow_gives_its_slot_back),
+        WHEN_OPEN(queries_beyond_those_that_may_wait_are_dropped),
         WHEN_OPEN(segmentation_offload_keeps_the_boundaries_of_datagrams),
         WHEN_OPEN(drops_are_reported_at_once_and_sampled_fairly),
         WHEN_OPEN(the_ipv6_route_is_renewed_unasked_but_never_piles_up),
