@@ -45,6 +45,10 @@ def targets(results: dict[str, Samples]) -> list[Target]:
             Target("idle: cpu", idle["Bulkhead"]["cpu"][0], " µs/s", "at most", 0)]
 
 
+def quartiles(samples: list[float]) -> list[float]:
+    return quantiles(samples, method="inclusive")
+
+
 def number(value: float) -> str:
     return f"{float(f'{value:.3g}'):,g}"
 
@@ -57,7 +61,7 @@ def table(header: list[str], rows: list[list[str]]) -> str:
 def cell(samples: list[float] | None) -> str:
     if not samples:
         return "-"
-    low, middle, high = map(number, quantiles(samples))
+    low, middle, high = map(number, quartiles(samples))
     return f"{middle} ({low}-{high})"
 
 
@@ -81,10 +85,10 @@ def figures(machine: dict[str, Any], results: dict[str, Samples]) -> str:
 
 
 def panel(title: str, bars: dict[str, list[float]], left: int, top: int) -> list[str]:
-    scale = 220 / max(quantiles(samples)[2] for samples in bars.values())
+    scale = 220 / max(quartiles(samples)[2] for samples in bars.values())
     shapes = [f'<text x="{left}" y="{top}" font-weight="bold">{title}</text>']
     for row, (name, samples) in enumerate(bars.items()):
-        low, middle, high = (round(left + 130 + each * scale) for each in quantiles(samples))
+        low, middle, high = (round(left + 130 + each * scale) for each in quartiles(samples))
         y, ink = top + 22 * (row + 1), "#1f6feb" if name.startswith("Bulkhead") else "#afb8c1"
         shapes += [f'<text x="{left}" y="{y}">{name}</text>',
                    f'<path d="M{left + 130} {y - 4}H{middle}" stroke="{ink}" stroke-width="16"/>',
