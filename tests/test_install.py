@@ -1,4 +1,5 @@
 """What `meson install` leaves. `./dev package --check` tries the packages in new systems."""
+import json
 import os
 import re
 import shutil
@@ -60,7 +61,9 @@ def test_a_user_runs_the_installed_program(prefix, bulkhead, scratch):
     result = bulkhead.shell("uname > made", "--out", "made", **user)
     assert result.returncode == 0, result.stderr
     assert (bulkhead.workspace / "bulkhead-out/made").read_text() == "Linux\n"
-    assert bulkhead("advisories", "import", "/dev/null", **user).stderr.count("not valid JSON")
+    found = {each["name"] for each in json.loads(bulkhead("doctor", "--json").stdout)["checks"]
+             if each["status"] == "ok" and "libexec" in each["detail"]}
+    assert found == set(os.listdir(prefix / "libexec/bulkhead"))
 
 
 def test_every_command_has_a_page_with_every_option(prefix, options):

@@ -32,7 +32,11 @@ static void check_programs(json_t *checks)
         const char *without;
     } tools[] = {{&tool_qemu, MISSING},    {&tool_mke2fs, MISSING}, {&tool_mksquashfs, MISSING},
                  {&tool_sqfstar, LIMITED}, {&tool_skopeo, LIMITED}, {&tool_git, LIMITED}};
-    static const char *const own[] = {"bulkhead-gate", "bulkhead-init", "bulkhead-unpacker"};
+    static const char *const own[][2] = {
+        {"bulkhead-gate", MISSING},     {"bulkhead-init", MISSING},
+        {"bulkhead-unpacker", MISSING}, {"bulkhead-inspector", LIMITED},
+        {"bulkhead-courier", LIMITED},  {"bulkhead-advisories", LIMITED},
+        {"bulkhead-fleet", LIMITED}};
     char path[PATH_MAX];
     struct error why;
     for (size_t i = 0; i < COUNT_OF(tools); i++) {
@@ -43,8 +47,8 @@ static void check_programs(json_t *checks)
     bool found = root_find_busybox(path, &why);
     add_check(checks, "busybox", found ? OK : MISSING, found ? path : why.text);
     for (size_t i = 0; i < COUNT_OF(own); i++) {
-        found = own_program(own[i], path, &why);
-        add_check(checks, own[i], found ? OK : MISSING, found ? path : why.text);
+        found = own_program(own[i][0], path, &why);
+        add_check(checks, own[i][0], found ? OK : own[i][1], found ? path : why.text);
     }
 }
 
