@@ -9,6 +9,7 @@ from pathlib import Path
 import pytest
 
 import world
+from support.bundles import names
 from support.nomad_cluster import AFFECTED, FIXED, JOBS_PER_NODE, Cluster
 from support.product import wait_for
 
@@ -27,11 +28,11 @@ class Fleet:
         assert result.returncode == 0, result.stderr
         return {node["name"]: node for node in json.loads(result.stdout)["nodes"]}
 
-    def await_takers(self, *names):
+    def await_takers(self, *takers):
         def settled():
             nodes = self.nodes().values()
             return (len(nodes) == 3 and all(node["audit"] for node in nodes) and
-                    {node["name"] for node in nodes if node["takes_jobs"]} == set(names))
+                    {node["name"] for node in nodes if node["takes_jobs"]} == set(takers))
         wait_for(settled, 90)
 
     def operate(self, *arguments, status=0):
@@ -109,7 +110,7 @@ def test_twenty_jobs_outlive_the_isolation_of_a_node(fleet, cluster, bulkhead, s
     wait_for(lambda: barrier.server.accepted == 8 + 2 * JOBS_PER_NODE, 240)
     before = fleet.placed_on("a")
 
-    report = fleet.operate("isolate", "a", "--reason", "a drill")
+    report = fleet.operate("isolate", "a", "--reason", "a drill", "--memory")
     assert report["sandboxes"] == len(report["moved"]) == JOBS_PER_NODE
     barrier.opened.set()
     results = [fleet.finish(number, process) for number, process in jobs.items()]
@@ -123,6 +124,7 @@ def test_twenty_jobs_outlive_the_isolation_of_a_node(fleet, cluster, bulkhead, s
     evidence = report["evidence"]
     verdict = bulkhead("evidence", "verify", evidence["path"], "--head", evidence["head"], "--json")
     assert verdict.returncode == 0, verdict.stdout
+    assert sum(name.endswith("/memory") for name in names(evidence["path"])) == JOBS_PER_NODE
     assert len(list(cluster.home("a").glob("state/sandboxes/*/disk"))) == JOBS_PER_NODE
 
     assert fleet.operate("restore", "a")["audit"] == "fixed"
@@ -165,3 +167,11 @@ def test_verdicts_follow_the_audits_and_feed_the_report(fleet, cluster, bulkhead
     assert (result.returncode, result.stdout) == (0, b"late\n"), result.stderr
     where = json.loads((bulkhead.workspace / "late.json").read_text())["nomad"]
     assert (where["node"], where["attempts"]) == ("old", 1)
+
+    # Without its agent a node has no verdict, and cannot be told to quarantine.
+    cluster.nomad("job", "stop", "-detach", "bulkhead-agent")
+    wait_for(lambda: not any(node["audit"] for node in fleet.nodes().values()))
+    assert "no agent" in fleet.operate("isolate", "old", status=1)["error"]
+    cluster.deploy()
+    assert fleet.operate("restore", "old")["audit"] == "fixed"
+    fleet.await_takers("old")

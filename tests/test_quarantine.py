@@ -17,6 +17,7 @@ import world
 from support.bundles import export, member, names, problems
 from support.guest_tcp import Connection
 from support.inspected import API, VALUE, Wire, certificate, server_context
+from support.nomad_cluster import free_ports
 from support.packets import ACK, FIN, offload, udp_record
 from support.product import PLAIN, assert_refused, children, is_running, wait_for
 from support.servers import world_socket
@@ -112,12 +113,18 @@ class Watched:
 
 
 def test_a_guest_in_full_stream_falls_silent_and_leaves_evidence(bulkhead, listener):
-    port, deadline = listener.getsockname()[1], 20
-    script = f"""echo on-the-$((1+1))disk > note; sync; held=in-$((1+2))memory; echo ready
+    port, published, deadline = listener.getsockname()[1], *free_ports(1), 20
+    script = f"""echo on-the-$((1+1))disk > note; sync; held=in-$((1+2))memory
+        yes | nc -l -p 80 & until netstat -ltn | grep -q :80; do :; done; echo ready
         yes | nc {world.SERVER} {port}; echo after | nc {world.SERVER} {port}; exit 7"""
     began = time.monotonic()
     process = bulkhead.start_shell(script, "--allow", f"{world.SERVER}:{port}",
-                                   "--timeout", f"{deadline}s", "-e", "API_KEY=hunter2")
+                                   "--timeout", f"{deadline}s", "-e", "API_KEY=hunter2",
+                                   "-p", f"{published}:80")
+    visitor = socket.socket()
+    visitor.setsockopt(socket.SOL_SOCKET, socket.SO_RCVBUF, 4096)
+    visitor.connect(("127.0.0.1", published))
+    await_backlog(visitor)
     connection, _ = listener.accept()
     connection.recv(1 << 18, socket.MSG_WAITALL)
     await_backlog(connection)
@@ -126,6 +133,7 @@ def test_a_guest_in_full_stream_falls_silent_and_leaves_evidence(bulkhead, liste
 
     assert states(bulkhead, "quarantine", directory.name, "--reason", "odd traffic") == ["paused"]
     received = assert_silent(connection)
+    assert_silent(visitor)
     assert all(map(is_paused, children(process.pid).values()))
     for command in ["rm", "--force", directory.name], ["exec", directory.name, "true"]:
         assert_refused(bulkhead(*command), "quarantine", "release")

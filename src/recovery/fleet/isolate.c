@@ -86,12 +86,13 @@ static bool order_quarantine(const struct subject *subject, json_t *report, stru
     return true;
 }
 
+/* Not with reschedule=true: Nomad 1.11 may then drop a job whose replacement must wait for room. */
 static bool start_again(struct nomad *nomad, const json_t *allocation, struct error *error)
 {
     AUTO_JSON json_t *body = json_object();
     struct nomad_call call = {.body = body, .needs = "alloc-lifecycle"};
     allocation_path(&call, "allocation", allocation, "stop");
-    nomad_parameter(&call, "reschedule", "true");
+
     nomad_parameter(&call, "no_shutdown_delay", "true");
     return nomad_tell(nomad, &call, error) || call.status == 404;
 }
