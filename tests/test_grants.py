@@ -1,12 +1,36 @@
-"""`bulkhead allow`, and `policy suggest`."""
+"""Rules at work: in a gate, in `bulkhead allow`, and in `policy suggest`."""
 import json
 import time
 
 import world
+from support.guest_tcp import Connection
 from support.names import address_of, dial
 from support.packets import RST
 from support.product import assert_refused
 from support.servers import echo, read_all
+
+
+def test_the_checker_and_the_gate_agree_and_a_name_opens_no_neighbour(bulkhead, gate, serve):
+    server, private = serve(echo), serve(echo, world.PRIVATE)
+    rules = ["--allow", f"www.alias.test:{server.port}", "--allow",
+             f"*.private.test:{private.port}",
+             "--allow", f"db.private.test:{private.port}=10.9.0.0/16"]
+    guest, verdicts = gate(*rules).guest(), []
+    for number, (host, port, address) in enumerate([
+        ("www.alias.test", server.port, world.SERVER),
+        ("cdn.world.test", server.port, world.SERVER),
+        (world.SERVER, server.port, None), ("www.alias.test", private.port, world.SERVER),
+        ("db.private.test", private.port, world.PRIVATE),
+        ("other.private.test", private.port, world.PRIVATE),
+    ]):
+        target = address_of(guest, host) if address else host
+        verdicts.append(
+            bool(target)
+            and not Connection(guest, port, target, 41000 + number).greet().flags & RST)
+        check = bulkhead("policy", "check", *rules, f"{host}:{port}",
+                         *(["--resolves-to", address] if address else []))
+        assert check.returncode == (not verdicts[-1]), check.stdout
+    assert verdicts == [True, False, False, False, True, False]
 
 
 def test_a_grant_ends_with_its_flows_and_spares_the_others(bulkhead, gate, serve):
@@ -38,7 +62,8 @@ def test_a_grant_beats_neither_a_denial_nor_the_ceiling(bulkhead, gate, scratch)
     assert_refused(bulkhead("allow", "box", "a b"), "cannot use the rule")
     assert_refused(bulkhead("allow", "other", "a.world.test"), "no sandbox 'other'")
     assert bulkhead("allow", "box", "@public").returncode == 0
-    assert [bool(address_of(guest, name)) for name in ("a.world.test", "no.world.test", "a.two.test")
+    assert [bool(address_of(guest, name))
+            for name in ("a.world.test", "no.world.test", "a.two.test")
             ] == [True, False, False]
 
 
@@ -52,7 +77,8 @@ def test_what_is_suggested_from_a_run_lets_the_next_one_through(bulkhead, serve)
     suggested = bulkhead("policy", "suggest", "job").stdout.decode()
     assert suggested.splitlines()[1:] == [
         "allow pypi.org  # or all of @pypi",
-        f"# allow a.private.test:80={world.PRIVATE}  # a local address, so left out unless you mean it",
+        f"# allow a.private.test:80={world.PRIVATE}  "
+        "# a local address, so left out unless you mean it",
         f"allow {world.SERVER}:9", f"allow a.world.test:{server.port}"]
     assert len(json.loads(bulkhead("policy", "suggest", "--json").stdout)["suggestions"]) == 4
     (bulkhead.workspace / "bulkhead.policy").write_text(suggested)
