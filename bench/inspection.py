@@ -52,7 +52,8 @@ def throughput(site: Path) -> list[bool]:
     def rates(way: str, version: str, host: str) -> list[float]:
         return [int(each) / 1e6 for each in re.findall(rf"{way} {version} {host} (\d+)", output)]
     return [compare(f"{way}, HTTP/{version}", rates(way, version, "inspected"), "uninspected",
-                    rates(way, version, "plain"), "MB/s", "at least", 0.5) for way, version in cases]
+                    rates(way, version, "plain"), "MB/s", "at least", 0.5)
+            for way, version in cases]
 
 
 def peak_mib(pid: str) -> float:

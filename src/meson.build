@@ -75,6 +75,7 @@ supervisor_sources = files(
   'supervisor/dial.c', 'supervisor/entrances.c', 'supervisor/flows.c', 'supervisor/grants.c',
   'supervisor/guest.c', 'supervisor/helper.c', 'supervisor/hosts.c', 'supervisor/loopback.c',
   'supervisor/inspection.c', 'supervisor/inspection_log.c', 'supervisor/inspection_peer.c',
+  'supervisor/inspection_setup.c',
   'supervisor/secret_command.c', 'supervisor/secret_output.c', 'supervisor/secrets.c',
   'supervisor/monitor.c', 'supervisor/network.c', 'supervisor/orders.c', 'supervisor/outcome.c',
   'supervisor/output_log.c', 'supervisor/proxy.c', 'supervisor/quarantine.c',

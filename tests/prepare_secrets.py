@@ -24,7 +24,8 @@ def fetch_servers() -> None:
 
 
 def import_clients() -> None:
-    image, env = [str(BUILD / "plain/bulkhead"), "image"], {**os.environ, "BULKHEAD_HOME": str(HOME)}
+    image = [str(BUILD / "plain/bulkhead"), "image"]
+    env = {**os.environ, "BULKHEAD_HOME": str(HOME)}
     if CLIENTS_TAR.exists() and b"clients" not in subprocess.check_output([*image, "ls"], env=env):
         subprocess.check_call([*image, "import", str(CLIENTS_TAR), "clients"], env=env)
 

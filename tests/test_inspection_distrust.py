@@ -91,7 +91,7 @@ def test_p5_an_inspector_that_lies_gets_nothing_past_the_courier(stage):
     ("courier", struct.pack("<BHH?QQ", CLOSED, 7, 0, False, 0, 0)),
     ("courier", struct.pack("<BHHHHB", USED, 0, 0, 0, 0, 1)),
     ("courier", struct.pack("<BHHH6sH", 8, 0, 0, 6, b"a.test", 443))],
-    ids=["a-second-ca", "a-couriers-report", "no-such-connection", "another-hosts-secret", "a-wish"])
+    ids=["a-second-ca", "a-couriers-report", "no-connection", "another-hosts-secret", "a-wish"])
 def test_p7_one_that_lies_to_the_supervisor_is_stopped(stage, role, lie):
     stage.start("--allow", "*.world.test:1-65535", "--secret", f"TOKEN@{stage.to}", "--secret",
                 "TOKEN@other.world.test", **{role: LIAR % lie})

@@ -262,7 +262,7 @@ def test_the_chain_is_conformant_backdated_and_good_for_no_other_name(stage, scr
     stage.start("--to", other, "--allow", other, "--allow", f"GET https://{stage.to}/")
     with pytest.raises(ssl.SSLCertVerificationError, match="permitted subtree violation"):
         stage.sockets(to=other)
-    assert "does not trust the sandbox's certificate authority" in stage.rig.stop()
+    assert "does not trust the sandbox's CA" in stage.rig.stop()
 
 
 def test_a_handshake_for_another_name_is_refused(stage):

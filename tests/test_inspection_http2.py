@@ -83,7 +83,7 @@ def test_the_guest_speaks_the_version_that_the_server_does(stage):
     stage.start()
     for offered, spoken, agreed in (BOTH, BOTH, "h2"), (BOTH, BOTH[1:], "http/1.1"), \
             (BOTH[1:], BOTH, "http/1.1"):
-        assert [end.selected_alpn_protocol() for end in stage.sockets(offered, spoken)] == [agreed] * 2
+        assert {end.selected_alpn_protocol() for end in stage.sockets(offered, spoken)} == {agreed}
     guest = Peer(stage.sockets(["h2"], ["http/1.1"])[0], True)
     status, body = guest.reply(guest.request())
     assert status == 502 and "version of HTTP" in body
@@ -103,8 +103,9 @@ def test_streams_are_judged_one_by_one_and_answered_in_any_order(stage):
     assert {stream: guest.reply(stream)[0] for stream in refused} == refused
     guest.next(events.StreamReset, guest.request("/open/x", ("transfer-encoding", "chunked")))
     got = [server.next(events.RequestReceived) for _ in range(2)]
-    assert [(dict(each.headers)[":path"], dict(each.headers).get("authorization")) for each in got] \
-        == [("/open/1", f"Bearer {VALUE}"), ("/open/2", None)]
+    heads = [dict(each.headers) for each in got]
+    assert [(each[":path"], each.get("authorization")) for each in heads] == [
+        ("/open/1", f"Bearer {VALUE}"), ("/open/2", None)]
     server.head(got[1].stream_id, (":status", "204"), ("padded", "value "), end=True)
     assert guest.reply(second) == (204, "")
     server.head(got[0].stream_id, (":status", "103"))
@@ -171,15 +172,17 @@ def test_a_server_that_vanishes_fails_every_stream(stage):
 
 def test_grpc_streams_both_ways_with_a_secret(stage):
     def converse(requests, context):
-        yield dict(context.invocation_metadata())["authorization"].encode()
-        yield str(dict(context.invocation_metadata())["authorization"] == f"Bearer {VALUE}").encode()
+        heard = dict(context.invocation_metadata())["authorization"]
+        yield heard.encode()
+        yield str(heard == f"Bearer {VALUE}").encode()
         yield from requests
         context.abort(grpc.StatusCode.NOT_FOUND, "said in a trailer")
     stage.listener.close()
     server = grpc.server(ThreadPoolExecutor(1), [grpc.method_handlers_generic_handler(
         "test", {"Converse": grpc.stream_stream_rpc_method_handler(converse)})])
-    world.outside(lambda: server.add_secure_port(f"{world.SERVER}:{stage.port}", grpc.ssl_server_credentials(
-        [(certificate("server.key").read_bytes(), certificate("server.pem").read_bytes())])))
+    identity = grpc.ssl_server_credentials(
+        [(certificate("server.key").read_bytes(), certificate("server.pem").read_bytes())])
+    world.outside(lambda: server.add_secure_port(f"{world.SERVER}:{stage.port}", identity))
     server.start()
     rig, said = stage.start().rig, queue.Queue()
     with grpc.secure_channel(f"127.0.0.1:{rig.ports[stage.to]}",

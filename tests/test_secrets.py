@@ -202,7 +202,8 @@ def test_websocket_messages_are_masked_across_fragments_and_never_wait(stage):
     padding = "." * 100
     for sent, wanted in [
             (frame(0x81, VALUE[:9]), frame(0x81, VALUE[:9])),
-            (frame(0x01, padding + VALUE[:9]) + frame(0x89, VALUE) + frame(0x80, VALUE[9:] + padding),
+            (frame(0x01, padding + VALUE[:9]) + frame(0x89, VALUE) +
+             frame(0x80, VALUE[9:] + padding),
              frame(0x01, padding[:45]) + frame(0x89, STARS) +
              frame(0x80, padding[45:] + STARS + padding))]:
         server.send(sent)
@@ -219,8 +220,8 @@ def minted_by(stage, command):
 def test_a_value_is_renewed_in_time_and_a_failure_refuses_requests(stage, scratch):
     source = scratch / "source"
     source.write_text("first-made-up-value\n2s\n")
-    guest, server = minted_by(stage, f"echo $PWD $BULKHEAD_SECRET $BULKHEAD_SANDBOX ${{TOKEN-none}} "
-                                     f"> {scratch}/seen; cat {source}").connect()
+    guest, server = minted_by(stage, "echo $PWD $BULKHEAD_SECRET $BULKHEAD_SANDBOX "
+                                     f"${{TOKEN-none}} > {scratch}/seen; cat {source}").connect()
 
     def sent():
         return arriving(guest, server, stage.bearer)["authorization"]
@@ -278,9 +279,9 @@ def test_what_the_usual_issuers_print_is_understood(stage, printed, expires):
     ("echo hidden-value; echo 2001-01-01", "expired already"),
     (r"""echo '{"key": "hidden"}'""", 'no "token"'), (r"printf 'hidden\001'", "control character")])
 def test_a_gate_does_not_start_without_its_first_value(bulkhead, scratch, command, words):
-    result = bulkhead("gate", "serve", "--listen", f"stream:{scratch}/s", "--allow", API, "--secret",
-                      f"T@{API}", "--secret-command", f"T={command}", "--ca-file", "ca",
-                      "--env-file", "env")
+    result = bulkhead("gate", "serve", "--listen", f"stream:{scratch}/s", "--allow", API,
+                      "--secret", f"T@{API}", "--secret-command", f"T={command}",
+                      "--ca-file", "ca", "--env-file", "env")
     assert_refused(result, "--secret-command of T failed", words)
     assert "hidden" not in result.stderr + json.dumps(bulkhead.events())
 

@@ -9,11 +9,11 @@ import pytest
 
 import prepare
 import prepare_secrets
+from support.images import as_another_user
 from support.inspected import STARS, VALUE, certificate
 from support.origin import BASIC, CLOSED, OPEN, Origin, write
 from support.product import PLAIN, children
 from support.servers import MIB, seeded_bytes
-from test_jails import unprivileged
 
 PRELUDE = r"""
 set -e
@@ -125,7 +125,8 @@ def test_stock_clients_work_with_a_secret_and_without(bulkhead, origin, clients,
     shutil.copy(certificate("ca.pem"), bulkhead.workspace / "world.pem")
     large = write(bulkhead.workspace / "large", seeded_bytes(MIB // 4))  # so git pushes in chunks
     if "java" in names:
-        subprocess.check_call(["javac", "--release", "17", write(bulkhead.workspace / "Get.java", JAVA)])
+        source = write(bulkhead.workspace / "Get.java", JAVA)
+        subprocess.check_call(["javac", "--release", "17", source])
     proxy = ["--upstream-proxy", origin.start_proxy()] if proxied else []
     scripts, expected = zip(*(CLIENTS[name] for name in names.split()))
     process = bulkhead.spawn("run", "--accel", "tcg", *clients, *origin.access(), *proxy, "-e",
@@ -192,7 +193,7 @@ def test_p5_a_secret_is_only_in_the_courier(bulkhead, scratch, origin):
     found = {name: found_in(memory_of(pid), {*secrets, placeholder}) for name, pid in pids.items()}
     assert found.pop("bulkhead-courie") >= {VALUE[8:], minted[16:]}, "the search finds nothing"
     assert placeholder in found["qemu-system-x86"] and "bulkhead-inspec" in found
-    assert {name: texts - {placeholder} for name, texts in found.items()} == dict.fromkeys(found, set())
+    assert [name for name, texts in found.items() if texts & secrets] == []
     for pid in pids.values():
         assert not found_in([Path(f"/proc/{pid}/{name}").read_bytes()
                              for name in ("environ", "cmdline")], secrets)
@@ -205,13 +206,7 @@ def test_p5_a_secret_is_only_in_the_courier(bulkhead, scratch, origin):
 
 
 def test_a_user_without_privileges_cannot_look_into_the_supervisor(bulkhead, scratch, origin):
-    for program in PLAIN.glob("bulkhead*"):
-        if program.is_file():
-            shutil.copy(program, scratch)
-    bulkhead.program = [scratch / "bulkhead"]
-    (bulkhead.home / "cache").unlink()
-    shutil.copytree(prepare.HOME / "cache/kernels", bulkhead.home / "cache/kernels")
-    user = unprivileged(bulkhead.home, bulkhead.workspace)
+    user = as_another_user(bulkhead, scratch)
     if not user:
         pytest.skip("needs a second user")
     process = bulkhead.start_shell("echo ready; sleep 600", *origin.access(), "--cold", **user)

@@ -59,7 +59,8 @@ static void add_marked(struct java_store *store, const struct buffer *other, con
                        size_t mark_length, size_t gap)
 {
     struct reader in = reader_of(buffer_bytes(other), other->length);
-    for (const uint8_t *found; in.left && (found = memmem(in.at, in.left, mark, mark_length));)
+    for (const uint8_t *found;
+         in.at && in.left && (found = memmem(in.at, in.left, mark, mark_length));)
         if (take(&in, (size_t)(found - in.at) + mark_length + gap))
             add_certificate(store, in.at, in.left);
 }

@@ -28,6 +28,14 @@ struct inspection_state {
     bool has_ended;
 };
 
+/* Wipes the values, and starts the commands. */
+void hand_over_secrets(struct inspection_state *state, struct secrets *secrets);
+MUST_CHECK bool hand_over_names(struct inspection_state *state, const struct policy *policy,
+                                struct error *error);
+MUST_CHECK bool hand_over_users_trust(struct inspection_state *state, const char *path,
+                                      struct error *error);
+MUST_CHECK bool hand_over_systems_trust(struct inspection_state *state, struct error *error);
+
 /* Logs INSPECTION_USED, INSPECTION_REFUSED or INSPECTION_FAILED. False if it cannot be true. */
 MUST_CHECK bool inspection_log_report(struct inspection_state *state, const struct passage *passage,
                                       const struct inspection_message *report);

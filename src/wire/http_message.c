@@ -133,15 +133,13 @@ const char *http_fault_text(enum http_fault fault)
         [FAULT_VERSION] = "it is neither HTTP/1.0 nor HTTP/1.1, nor HTTP/2 agreed in TLS",
         [FAULT_FIELD] = "a header has a forbidden character, is folded, or does not end in CRLF",
         [FAULT_TOO_LARGE] = "its head is over 64 KiB or has over 256 headers",
-        [FAULT_FRAMING] = "its length is ambiguous; send one Content-Length, or only "
-                          "Transfer-Encoding: chunked",
+        [FAULT_FRAMING] = "its length is ambiguous; it needs one Content-Length, or to be chunked",
         [FAULT_CHUNK] = "its chunks are not well formed",
         [FAULT_HOST] = "it must name exactly one host",
         [FAULT_TUNNEL] = "the only tunnel that can be inspected is a WebSocket, opened with GET",
         [FAULT_CUT_SHORT] = "the connection ended before it did",
         [FAULT_SERVER_NAME] = "its TLS handshake names another host than the one dialled",
-        [FAULT_DISTRUST] = "the program does not trust the sandbox's certificate authority; point "
-                           "it at /etc/bulkhead/ca.pem",
+        [FAULT_DISTRUST] = "the client does not trust the sandbox's CA, /etc/bulkhead/ca.pem",
     };
     return texts[fault];
 }

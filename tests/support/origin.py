@@ -84,7 +84,8 @@ def publish_for_pip(root, name):
     with zipfile.ZipFile(root / f"simple/{name}/{wheel}", "w") as archive:
         archive.writestr(f"{name}.txt", f"pip {name}\n")
         for file, text in [("METADATA", f"Metadata-Version: 2.1\nName: {name}\nVersion: 1\n"),
-                           ("WHEEL", "Wheel-Version: 1.0\nRoot-Is-Purelib: true\n"), ("RECORD", "")]:
+                           ("WHEEL", "Wheel-Version: 1.0\nRoot-Is-Purelib: true\n"),
+                           ("RECORD", "")]:
             archive.writestr(f"{name}-1.dist-info/{file}", text)
 
 
