@@ -154,7 +154,7 @@ const char *tail_line(const struct tail *tail, const char *needle, char *out, si
 
 void child_explain(const struct child *child, const struct tail *tail, struct error *error)
 {
-    char line[400];
+    char line[400] = "";
     const char *words = tail_line(tail, "ERROR", line, sizeof line);
     if (!*words)
         words = tail_line(tail, "", line, sizeof line);

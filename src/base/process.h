@@ -38,7 +38,7 @@ void child_thaw(const struct child *child);
 
 /* The end of what a child printed, which is where its complaint usually is. */
 struct tail {
-    char bytes[4096];
+    char bytes[8192]; /* half of it holds a kernel's panic */
     size_t length;
     size_t fresh; /* of those, from the last read */
 };

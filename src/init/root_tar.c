@@ -98,7 +98,7 @@ static void put_header(FILE *out, char type, const struct stat *status, uint64_t
     memset(header + 148, ' ', 8);
     header[156] = type;
     header[157] = type == LNKTYPE || type == SYMTYPE ? '-' : '\0';
-    memcpy(header + 257, TMAGIC "\0" TVERSION, 8);
+    memcpy(header + 257, TMAGIC "\0" TVERSION, 9);
     text_format(header + 329, 8, "%07o", major(status->st_rdev));
     text_format(header + 337, 8, "%07o", minor(status->st_rdev));
     for (size_t i = 0; i < BLOCK; i++)

@@ -60,7 +60,7 @@ static bool tidy(const char *at, const char *end, char line[LINE_SIZE])
 {
     size_t length = 0;
     while (at < end && *at != '#' && length < LINE_SIZE - 1) {
-        char next = *at == '\t' ? ' ' : *at;
+        char next = (char)(*at == '\t' ? ' ' : *at);
         size_t width = 1;
         for (size_t i = 0; i < COUNT_OF(lookalikes); i++) {
             size_t size = strlen(lookalikes[i].written);

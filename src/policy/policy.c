@@ -67,7 +67,7 @@ enum entry_kind {
 static void put_entry(struct buffer *out, enum entry_kind kind, const char *text,
                       const char *origin)
 {
-    buffer_append(out, &(uint8_t){kind}, 1);
+    buffer_append(out, &(uint8_t){(uint8_t)kind}, 1);
     buffer_append(out, text, strlen(text) + 1);
     buffer_append(out, origin, strlen(origin) + 1);
 }
