@@ -16,6 +16,7 @@ import('pkgconfig').generate(public_frame, name: 'bulkhead-frame',
 docdir = get_option('datadir') / 'doc/bulkhead'
 install_data('../README.md', '../SECURITY.md', install_dir: docdir)
 install_subdir('../docs', install_dir: docdir)
+install_subdir('../deploy/nomad', install_dir: docdir / 'deploy')
 
 places = {'bindir': get_option('prefix') / get_option('bindir')}
 # Not into /etc/apparmor.d, where AppArmor 3 would choke on it; docs/install.md says when to.
