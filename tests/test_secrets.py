@@ -43,7 +43,7 @@ def stays_silent(wire, seconds=0.4):
         wire.socket.settimeout(20)
 
 
-def test_the_placeholder_is_replaced_in_one_header_and_nowhere_else(stage):
+def test_p5_the_placeholder_is_replaced_in_one_header_and_nowhere_else(stage):
     guest, server = stage.start().connect()
     held = stage.placeholder
     guest.request(f"/{held}?{held}", stage.bearer, f"X-Other: {held}",
@@ -65,7 +65,7 @@ def test_the_placeholder_is_replaced_in_one_header_and_nowhere_else(stage):
         ("TOKEN", API, "POST", 1), ("TOKEN", API, "GET", 2), ("TOKEN", API, "GET", 3)]
 
 
-def test_each_secret_keeps_to_its_host_port_and_header_and_to_tls(stage):
+def test_p5_each_secret_keeps_to_its_host_port_and_header_and_to_tls(stage):
     other = f"other.world.test:{stage.port}"
     stage.bulkhead.env.update(KEY=" second-made-up-key\r\n", ELSEWHERE="third-made-up-key")
     stage.start("--to", other, "--allow", "*.world.test:1-65535", "--secret-header",
@@ -202,7 +202,8 @@ def test_websocket_messages_are_masked_across_fragments_and_never_wait(stage):
     padding = "." * 100
     for sent, wanted in [
             (frame(0x81, VALUE[:9]), frame(0x81, VALUE[:9])),
-            (frame(0x01, padding + VALUE[:9]) + frame(0x89, VALUE) + frame(0x80, VALUE[9:] + padding),
+            (frame(0x01, padding + VALUE[:9]) + frame(0x89, VALUE) +
+             frame(0x80, VALUE[9:] + padding),
              frame(0x01, padding[:45]) + frame(0x89, STARS) +
              frame(0x80, padding[45:] + STARS + padding))]:
         server.send(sent)
@@ -219,8 +220,8 @@ def minted_by(stage, command):
 def test_a_value_is_renewed_in_time_and_a_failure_refuses_requests(stage, scratch):
     source = scratch / "source"
     source.write_text("first-made-up-value\n2s\n")
-    guest, server = minted_by(stage, f"echo $PWD $BULKHEAD_SECRET $BULKHEAD_SANDBOX ${{TOKEN-none}} "
-                                     f"> {scratch}/seen; cat {source}").connect()
+    guest, server = minted_by(stage, "echo $PWD $BULKHEAD_SECRET $BULKHEAD_SANDBOX "
+                                     f"${{TOKEN-none}} > {scratch}/seen; cat {source}").connect()
 
     def sent():
         return arriving(guest, server, stage.bearer)["authorization"]
@@ -278,9 +279,9 @@ def test_what_the_usual_issuers_print_is_understood(stage, printed, expires):
     ("echo hidden-value; echo 2001-01-01", "expired already"),
     (r"""echo '{"key": "hidden"}'""", 'no "token"'), (r"printf 'hidden\001'", "control character")])
 def test_a_gate_does_not_start_without_its_first_value(bulkhead, scratch, command, words):
-    result = bulkhead("gate", "serve", "--listen", f"stream:{scratch}/s", "--allow", API, "--secret",
-                      f"T@{API}", "--secret-command", f"T={command}", "--ca-file", "ca",
-                      "--env-file", "env")
+    result = bulkhead("gate", "serve", "--listen", f"stream:{scratch}/s", "--allow", API,
+                      "--secret", f"T@{API}", "--secret-command", f"T={command}",
+                      "--ca-file", "ca", "--env-file", "env")
     assert_refused(result, "--secret-command of T failed", words)
     assert "hidden" not in result.stderr + json.dumps(bulkhead.events())
 

@@ -1,8 +1,7 @@
 #include "gate/link/virtqueue.h"
 
 #include <endian.h>
-
-#include "base/bytes.h"
+#include <string.h>
 
 enum {
     DESCRIPTOR_SIZE = 16,
@@ -67,10 +66,18 @@ bool queue_locate(struct virtqueue *queue)
     return (queue->table && queue->available && queue->used) || fault(queue, VQ_LAYOUT);
 }
 
-void queue_resume(struct virtqueue *queue)
+/* Whether the entry that the guest waits for is among the last `count` that were used. */
+static bool owes_interrupt(const struct virtqueue *queue, uint32_t count)
+{
+    uint16_t event = fetch(&queue->available[RING_ENTRIES + queue->size]);
+    return (uint16_t)(queue->next - event - 1) < count;
+}
+
+bool queue_resume(struct virtqueue *queue)
 {
     queue->next = queue->offered = queue->published = fetch(&queue->used[RING_INDEX]);
     queue->kicks_wanted = false;
+    return queue->has_event_index && owes_interrupt(queue, queue->size);
 }
 
 static bool fetch_offered(struct virtqueue *queue, uint16_t ahead)
@@ -111,21 +118,19 @@ bool queue_has(struct virtqueue *queue, uint16_t ahead)
 static bool fetch_descriptor(struct virtqueue *queue, const struct table *table, uint32_t index,
                              struct descriptor *out)
 {
-    uint8_t copy[DESCRIPTOR_SIZE];
+    struct descriptor copy;
+    _Static_assert(sizeof copy == DESCRIPTOR_SIZE, "it is laid out as on the ring");
     uint64_t offset = (uint64_t)index * DESCRIPTOR_SIZE;
     if (index >= table->count)
         return fault(queue, VQ_INDEX);
     if (!table->indirect)
-        memcpy(copy, queue->table + offset, sizeof copy);
-    else if (!memory_copy_out(queue->memory, table->guest_address + offset, copy, sizeof copy))
+        memcpy(&copy, queue->table + offset, sizeof copy);
+    else if (!memory_copy_out(queue->memory, table->guest_address + offset, &copy, sizeof copy))
         return fault(queue, VQ_ADDRESS);
     /* Without this the compiler may read guest memory again in place of the copy. */
     __asm__ volatile("" : "+m"(copy));
-    struct reader in = reader_of(copy, sizeof copy);
-    out->address = take_le64(&in);
-    out->length = take_le32(&in);
-    out->flags = take_le16(&in);
-    out->next = take_le16(&in);
+    *out = (struct descriptor){le64toh(copy.address), le32toh(copy.length), le16toh(copy.flags),
+                               le16toh(copy.next)};
     return out->address + out->length >= out->address || fault(queue, VQ_ADDRESS);
 }
 
@@ -201,6 +206,5 @@ bool queue_publish(struct virtqueue *queue)
     __atomic_thread_fence(__ATOMIC_SEQ_CST);
     if (!queue->has_event_index)
         return !(fetch(&queue->available[RING_FLAGS]) & RING_NO_NOTIFICATION);
-    uint16_t event = fetch(&queue->available[RING_ENTRIES + queue->size]);
-    return (uint16_t)(queue->next - event - 1) < added;
+    return owes_interrupt(queue, added);
 }
