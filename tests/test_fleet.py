@@ -19,6 +19,7 @@ AGENT = {"ID": "agent", "NodeID": "id-1", "TaskGroup": "bulkhead-agent", "JobTyp
          "DesiredStatus": "run", "Namespace": "ops"}
 WORK = {"ID": "work", "NodeID": "id-1", "TaskGroup": "bulkhead-sandbox", "JobType": "batch",
         "DesiredStatus": "run", "Namespace": "ci", "JobID": JOB, "NodeName": "n1"}
+DRAINED = {"DesiredStatus": "stop", "DesiredTransition": {"MigrateDisablePlacement": True}}
 
 
 @pytest.fixture
@@ -162,6 +163,14 @@ def test_an_interrupt_stops_the_job(bulkhead, nomad, reply):
     assert (nomad.changes()[-1].method, nomad.changes()[-1].path) == ("DELETE", f"job/{JOB}")
 
 
+def test_a_job_that_a_drain_ended_is_awaited_until_it_runs_again(bulkhead, nomad):
+    add_job(nomad)
+    path = f"job/{JOB}/allocations"
+    nomad.routes[path] = in_turn([{"ID": "earlier", **DRAINED}], [{"ClientStatus": "pending"}],
+                                 nomad.routes[path])
+    assert bulkhead("fleet", "result", JOB).stdout == b"out"
+
+
 def test_what_a_node_delivers_is_not_trusted(bulkhead, nomad):
     add_job(nomad, b"a\x1b]52;c;AAAA\x07b")
     ours, theirs = pty.openpty()
@@ -180,7 +189,7 @@ def test_what_a_node_delivers_is_not_trusted(bulkhead, nomad):
 
 def add_node_with_work(nomad, **answer):
     add_nodes(nomad, {})
-    metadata, allocations = {}, [AGENT, WORK]
+    metadata, allocations = {}, [AGENT, dict(WORK)]
 
     def on_metadata(request):
         for value in (request.body or {"Meta": {}})["Meta"].values():
@@ -190,8 +199,8 @@ def add_node_with_work(nomad, **answer):
         return {"Meta": metadata}
     nomad.routes.update({
         "allocations": allocations, "client/metadata": on_metadata, "node/id-1/eligibility": {},
-        "node/id-1/drain": {}, "client/allocation/agent/signal": {},
-        "allocation/work/stop": lambda request: allocations.remove(WORK)})
+        "node/id-1/drain": lambda request: allocations[1].update(DRAINED),
+        "client/allocation/agent/signal": {}, "allocation/work/stop": {}})
 
 
 def test_isolate_drains_only_after_the_evidence_is_saved(bulkhead, nomad):
@@ -200,7 +209,7 @@ def test_isolate_drains_only_after_the_evidence_is_saved(bulkhead, nomad):
     assert result.returncode == 0 and HEAD.encode() in result.stdout
     assert [each.path for each in nomad.changes()] == [
         "node/id-1/eligibility", "client/metadata", "client/allocation/agent/signal",
-        "allocation/work/stop", "node/id-1/drain"]
+        "node/id-1/drain", "allocation/work/stop"]
     assert nomad.asked("allocation/work/stop")[0].query["namespace"] == "ci"
 
 

@@ -17,6 +17,7 @@ enum {
     EXIT_SIGNAL_BASE = 128,
     /* The job goes on without us, so an election or a restart of the servers is sat out. */
     WAITING_PATIENCE_MS = 2 * 60 * 1000,
+    RESTART_PATIENCE_MS = 2 * 60 * 1000,
     STOPPING_PATIENCE_MS = 3000,
     LEAST_INTERVAL_US = 100 * 1000
 };
@@ -121,6 +122,28 @@ static void stop_job(struct nomad *nomad, const char *job)
         say("the job %s goes on: %s", job, error.text);
 }
 
+static const json_t *last_of(const json_t *attempts)
+{
+    const json_t *attempt, *last = NULL;
+    size_t index;
+    json_array_foreach (attempts, index, attempt)
+        if (number_at(attempt, "CreateIndex") >= number_at(last, "CreateIndex"))
+            last = attempt;
+    return last;
+}
+
+/* A job that a drain has ended is dead for a moment, until `fleet isolate` starts it again. */
+static bool was_just_drained(struct nomad *nomad, const char *job, uint64_t *since)
+{
+    struct error ignored;
+    AUTO_JSON json_t *attempts = read_job(nomad, job, "allocations", &ignored);
+    const json_t *last = last_of(attempts);
+    *since = *since ? *since : monotonic_ms();
+    return monotonic_ms() - *since < RESTART_PATIENCE_MS &&
+           (flag_at(last, "DesiredTransition.MigrateDisablePlacement") ||
+            text_matches(text_at(last, "ClientStatus"), "^(pending|running)$", NULL));
+}
+
 static int collect(struct nomad *nomad, const char *job, struct delivery *delivery,
                    struct error *error)
 {
@@ -129,11 +152,7 @@ static int collect(struct nomad *nomad, const char *job, struct delivery *delive
     sigemptyset(&none);
     sigprocmask(SIG_SETMASK, &none, NULL);
     AUTO_JSON json_t *attempts = read_job(nomad, job, "allocations", error);
-    const json_t *attempt, *last = NULL;
-    size_t index;
-    json_array_foreach (attempts, index, attempt)
-        if (number_at(attempt, "CreateIndex") >= number_at(last, "CreateIndex"))
-            last = attempt;
+    const json_t *last = last_of(attempts);
     if (attempts && !last)
         error_set(error, "the job %s was stopped before it ran", job);
     return last ? delivery_fetch(delivery, nomad, last, json_array_size(attempts), error)
@@ -144,7 +163,7 @@ static int collect(struct nomad *nomad, const char *job, struct delivery *delive
 static int await(struct nomad *nomad, const char *job, int signals, struct delivery *delivery,
                  struct error *error)
 {
-    uint64_t index = 0, limit = (uint64_t)number_at(delivery->settings, "wait_ms");
+    uint64_t index = 0, dead_since = 0, limit = (uint64_t)number_at(delivery->settings, "wait_ms");
     bool has_told = false;
     for (uint64_t began = monotonic_ms();; usleep(LEAST_INTERVAL_US)) {
         uint64_t before = index;
@@ -156,7 +175,9 @@ static int await(struct nomad *nomad, const char *job, int signals, struct deliv
         }
         if (!state)
             return FLEET_FAILED;
-        if (text_equal(text_at(state, "Status"), "dead"))
+        if (!text_equal(text_at(state, "Status"), "dead"))
+            dead_since = 0;
+        else if (flag_at(state, "Stop") || !was_just_drained(nomad, job, &dead_since))
             return collect(nomad, job, delivery, error);
         if (limit && monotonic_ms() - began >= limit) {
             error_set(error, "the job has not ended; `bulkhead fleet result %s` waits on", job);

@@ -8,6 +8,7 @@
 enum {
     EXIT_UNCONFIRMED = 1,
     LOOK_INTERVAL_US = 250 * 1000,
+    DRAIN_PATIENCE_MS = 60 * 1000,
     AGENT_START_PATIENCE_MS = 60 * 1000
 };
 
@@ -86,91 +87,56 @@ static bool order_quarantine(const struct subject *subject, json_t *report, stru
     return true;
 }
 
-/* Not with reschedule=true: Nomad 1.11 may then drop a job whose replacement must wait for room. */
-static bool start_again(struct nomad *nomad, const json_t *allocation, struct error *error)
+static bool is_batch(const json_t *allocation)
 {
-    AUTO_JSON json_t *body = json_object();
-    struct nomad_call call = {.body = body, .needs = "alloc-lifecycle"};
-    allocation_path(&call, "allocation", allocation, "stop");
-
-    nomad_parameter(&call, "no_shutdown_delay", "true");
-    return nomad_tell(nomad, &call, error) || call.status == 404;
+    return text_equal(text_at(allocation, "JobType"), "batch");
 }
 
-/* A drain moves services, but only ends batch jobs. Those are asked to move first. */
-static bool move_work(const struct subject *subject, json_t *moved, struct error *error)
+/* It waits only for the servers, never for the node. System jobs stay, for the agent is one. */
+static bool drain(const struct subject *subject, struct error *error)
 {
-    AUTO_JSON json_t *work = work_on(subject, error);
-    size_t index;
-    const json_t *each;
-    json_array_foreach (work, index, each) {
-        if (!text_equal(text_at(each, "JobType"), "batch") ||
-            !text_equal(text_at(each, "DesiredStatus"), "run"))
-            continue;
-        if (!start_again(subject->nomad, each, error))
-            return fail(error, "cannot move the job %s: %s", text_at(each, "JobID"), error->text);
-        json_array_append(moved, value_at(each, "JobID"));
-    }
-    return work != NULL;
-}
-
-/* Waits until nothing that `is_awaited` picks is left on the node. Returns what then is there. */
-static json_t *await_work(const struct subject *subject, bool (*is_awaited)(const json_t *),
-                          struct error *error)
-{
-    for (uint64_t began = monotonic_ms();; usleep(LOOK_INTERVAL_US)) {
+    if (!change_node(subject, "drain",
+                     json_pack("{s{si sb} s{ss}}", "DrainSpec", "Deadline", -1, "IgnoreSystemJobs",
+                               true, "Meta", "message", "isolated by bulkhead"),
+                     error))
+        return false;
+    for (uint64_t began = monotonic_ms(); monotonic_ms() - began < DRAIN_PATIENCE_MS;) {
         AUTO_JSON json_t *work = work_on(subject, error);
         bool waits = false;
         for (size_t i = 0; i < json_array_size(work); i++)
-            waits |= is_awaited(json_array_get(work, i));
-        if (!waits || monotonic_ms() - began >= subject->patience_ms)
-            return json_incref(work);
+            waits |= is_batch(json_array_get(work, i)) &&
+                     text_equal(text_at(json_array_get(work, i), "DesiredStatus"), "run");
+        if (!waits)
+            return work != NULL;
+        usleep(LOOK_INTERVAL_US);
     }
+    return fail(error, "Nomad has not drained %s; give this command again", subject->name);
 }
 
-static bool is_unmoved_batch(const json_t *allocation)
+/* A drain moves services, but only ends batch jobs. Rescheduled after that, they start afresh.
+ * Moved before it, each would wait until the old node reported its end, which a hung or hostile
+ * node need never do. */
+static bool restart_batch_jobs(const struct subject *subject, json_t *moved, struct error *error)
 {
-    return text_equal(text_at(allocation, "JobType"), "batch") &&
-           text_equal(text_at(allocation, "DesiredStatus"), "run");
-}
-
-static bool is_sandbox(const json_t *allocation)
-{
-    return text_equal(text_at(allocation, "TaskGroup"), SANDBOX_GROUP);
-}
-
-/* The drain must not overtake the moves, or it would cancel their replacements. System jobs stay,
- * for the agent is one. */
-static bool drain(const struct subject *subject, struct error *error)
-{
-    AUTO_JSON json_t *left = await_work(subject, is_unmoved_batch, error);
-    return left && change_node(subject, "drain",
-                               json_pack("{s{si sb} s{ss}}", "DrainSpec", "Deadline", -1,
-                                         "IgnoreSystemJobs", true, "Meta", "message",
-                                         "isolated by bulkhead"),
-                               error);
-}
-
-/* A replacement waits until the old node reports that its forerunner has ended, which a hung or
- * hostile node need never do. The replacement's own replacement waits for no such word. */
-static bool free_replacements(const struct subject *subject, struct error *error)
-{
-    AUTO_JSON json_t *left = await_work(subject, is_sandbox, error);
+    char filter[128];
+    text_format(filter, sizeof filter, "NodeID == \"%.64s\" and DesiredStatus == \"stop\"",
+                subject->id);
+    AUTO_JSON json_t *stopped = allocations_list(subject->nomad, filter, error),
+                     *body = json_object();
     size_t index;
     const json_t *each;
-    json_array_foreach (left, index, each) {
-        char filter[128];
-        text_format(filter, sizeof filter, "ID == \"%.64s\"", text_at(each, "NextAllocation"));
-        if (!is_sandbox(each))
+    json_array_foreach (stopped, index, each) {
+        struct nomad_call call = {.body = body, .needs = "alloc-lifecycle"};
+        if (!is_batch(each) || !flag_at(each, "DesiredTransition.MigrateDisablePlacement") ||
+            flag_at(each, "DesiredTransition.Reschedule"))
             continue;
-        AUTO_JSON json_t *next = allocations_alive(subject->nomad, filter, error);
-        const json_t *waiting = json_array_get(next, 0);
-        if (!next || (text_equal(text_at(waiting, "ClientStatus"), "pending") &&
-                      text_equal(text_at(waiting, "DesiredStatus"), "run") &&
-                      !start_again(subject->nomad, waiting, error)))
-            return false;
+        allocation_path(&call, "allocation", each, "stop");
+        nomad_parameter(&call, "reschedule", "true");
+        if (!nomad_tell(subject->nomad, &call, error) && call.status != 404)
+            return fail(error, "cannot move the job %s: %s", text_at(each, "JobID"), error->text);
+        json_array_append(moved, value_at(each, "JobID"));
     }
-    return left != NULL;
+    return stopped != NULL;
 }
 
 static void print_isolation(const json_t *report)
@@ -207,8 +173,8 @@ int fleet_isolate(struct nomad *nomad, const json_t *settings, struct error *err
                   "at the switch, or run `bulkhead quarantine --all` there",
             subject.name, silence.text);
     }
-    bool drained = move_work(&subject, value_at(report, "moved"), error) &&
-                   drain(&subject, error) && free_replacements(&subject, error);
+    bool drained =
+        drain(&subject, error) && restart_batch_jobs(&subject, value_at(report, "moved"), error);
     /* The head is worth having even so. */
     if (flag_at(settings, "json"))
         json_print(report);

@@ -40,17 +40,22 @@ json_t *node_find(struct nomad *nomad, const char *name, struct error *error)
     return NULL;
 }
 
-json_t *allocations_alive(struct nomad *nomad, const char *filter, struct error *error)
+json_t *allocations_list(struct nomad *nomad, const char *filter, struct error *error)
 {
-    char expression[512];
     struct nomad_call call = {.needs = "read-job"};
-    text_format(expression, sizeof expression,
-                "%s and (ClientStatus == \"running\" or ClientStatus == \"pending\")", filter);
     nomad_path(&call, "allocations", NULL, NULL);
     nomad_parameter(&call, "namespace", "*");
     nomad_parameter(&call, "task_states", "false");
-    nomad_parameter(&call, "filter", expression);
+    nomad_parameter(&call, "filter", filter);
     return nomad_list(nomad, &call, error);
+}
+
+json_t *allocations_alive(struct nomad *nomad, const char *filter, struct error *error)
+{
+    char expression[512];
+    text_format(expression, sizeof expression,
+                "%s and (ClientStatus == \"running\" or ClientStatus == \"pending\")", filter);
+    return allocations_list(nomad, expression, error);
 }
 
 const json_t *agent_of(const json_t *allocations, const char *node_id)

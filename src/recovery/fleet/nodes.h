@@ -7,7 +7,8 @@ json_t *nodes_list(struct nomad *nomad, struct error *error);
 /* By name, by ID, or by the start of an ID. */
 json_t *node_find(struct nomad *nomad, const char *name, struct error *error);
 
-/* Those that pass Nomad's `filter` and have not ended, in every namespace. */
+/* Those that pass Nomad's `filter`, in every namespace; and only those that have not ended. */
+json_t *allocations_list(struct nomad *nomad, const char *filter, struct error *error);
 json_t *allocations_alive(struct nomad *nomad, const char *filter, struct error *error);
 /* Among `allocations`; NULL if there is none. */
 const json_t *agent_of(const json_t *allocations, const char *node_id);
