@@ -93,9 +93,9 @@ class Get {
     }
 }
 """
-SLOW = [pytest.mark.timeout(1800), pytest.mark.skipif(
+SLOW = pytest.mark.skipif(
     not (os.environ.get("BULKHEAD_TEST_SLOW") and shutil.which("javac")),
-    reason="takes minutes; install a JDK and set BULKHEAD_TEST_SLOW=1")]
+    reason="takes minutes; install a JDK and set BULKHEAD_TEST_SLOW=1")
 
 
 @pytest.fixture
@@ -116,6 +116,7 @@ def clients(bulkhead):
     return ["--image", "clients"]
 
 
+@pytest.mark.timeout(1200)
 @pytest.mark.parametrize("names, proxied", [
     pytest.param("curl git apt pip python npm", False, id="directly"),
     pytest.param("curl git", True, id="some-through-tinyproxy"),
