@@ -203,7 +203,7 @@ TEST(requests_are_judged_by_method_and_path)
 /* The plain, slow way to say the same. */
 static bool matches_slowly(const char *pattern, const char *path)
 {
-    char wanted[32], given[32];
+    char wanted[32] = "", given[32] = "";
     if (!*pattern)
         return !*path;
     size_t wanted_length = strcspn(pattern + 1, "/");
@@ -233,7 +233,7 @@ TEST(patterns_match_as_the_slow_way_says)
 {
     unsigned seed = 1, matched = 0;
     for (int i = 0; i < 100000; i++) {
-        char pattern[64], path[64];
+        char pattern[64] = "", path[64] = "";
         make_path(pattern, 8, &seed);
         make_path(path, 4, &seed);
         bool matches = path_matches(pattern, path, false);
