@@ -52,25 +52,25 @@ static int restore(struct boot *boot, struct station *station, int image, struct
     return -1;
 }
 
-int boot_start(struct boot *boot, struct station *station, int image, int old_disk, bool cold,
-               struct error *error)
+int boot_start(struct boot *boot, struct station *station, const struct image *image, int old_disk,
+               bool cold, struct error *error)
 {
     int channel = -1;
     boot->console_log =
         openat(station->entry.directory, "console.log", O_WRONLY | O_CREAT | O_CLOEXEC, 0600);
     if (old_disk >= 0) {
         boot->disk = fcntl(old_disk, F_DUPFD_CLOEXEC, 0);
-        return start_qemu(boot, station, image, error);
+        return start_qemu(boot, station, image->fd, error);
     }
-    if (!cold && template_find(&boot->template, boot->machine, image) &&
-        (channel = restore(boot, station, image, error)) >= 0)
+    if (!cold && template_find(&boot->template, boot->machine, image->digest) &&
+        (channel = restore(boot, station, image->fd, error)) >= 0)
         return channel;
     boot->machine->becomes_template = !cold;
     if (station->quarantined)
         error_set(error, "it was quarantined before it had started");
     return !station->quarantined && !station->network.has_link && make_disk(boot, station, error) &&
                    scratch_format(boot->disk, boot->machine->keeps_disk, error)
-               ? start_qemu(boot, station, image, error)
+               ? start_qemu(boot, station, image->fd, error)
                : -1;
 }
 

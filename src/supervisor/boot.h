@@ -1,6 +1,7 @@
 /* Brings a guest to where it awaits its job: from a template, or by booting it. */
 #pragma once
 
+#include "image/store.h"
 #include "supervisor/station.h"
 #include "supervisor/template.h"
 
@@ -16,8 +17,8 @@ struct boot {
 void boot_init(struct boot *boot, struct machine *machine);
 /* The station's network must be running. `old_disk` is -1 for a new one. Returns our end of the
  * guest's channel, or -1. */
-int boot_start(struct boot *boot, struct station *station, int image, int old_disk, bool cold,
-               struct error *error);
+int boot_start(struct boot *boot, struct station *station, const struct image *image, int old_disk,
+               bool cold, struct error *error);
 /* Call it when the guest has greeted us, and before it is given anything. */
 MUST_CHECK bool boot_keep_template(struct boot *boot, struct error *error);
 /* `vm_failed_early` casts doubt on the template. */

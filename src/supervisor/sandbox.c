@@ -169,7 +169,7 @@ static bool start(struct sandbox *sandbox, struct error *error)
     if ((plan->saved_image && !start_saver(sandbox, error)) ||
         !session_start_copiers(&sandbox->session, error))
         return false;
-    int channel = boot_start(&sandbox->boot, &sandbox->station, sandbox->image.fd,
+    int channel = boot_start(&sandbox->boot, &sandbox->station, &sandbox->image,
                              plan->reopen_disk ? plan->reopen_disk : -1, plan->cold, error);
     if (channel < 0 || !session_connect(&sandbox->session, channel, error))
         return false;

@@ -14,19 +14,20 @@
 /* More means that this QEMU has sent the memory too, and a restore would fill all of it. */
 #define DEVICE_STATE_MAX (4 * MIB)
 
-static bool work_out_key(const struct machine *machine, int image, struct digest *key)
+static bool work_out_key(const struct machine *machine, const char *image_digest,
+                         struct digest *key)
 {
-    char shape[1024], qemu[PATH_MAX], gate[PATH_MAX], image_path[32];
+    char shape[1024], qemu[PATH_MAX], gate[PATH_MAX];
     struct utsname host;
     struct error ignored;
     INVARIANT(uname(&host) == 0);
-    text_format(shape, sizeof shape, "%d %u %ju %ju %d %u %d %s %s", machine->accelerator,
+    text_format(shape, sizeof shape, "%d %u %ju %ju %d %u %d %s %s %s", machine->accelerator,
                 machine->cpus, (uintmax_t)machine->memory, (uintmax_t)machine->disk,
                 machine->keeps_disk, machine->mtu, jail_layers_found(NULL).namespaces, host.release,
-                processor_identity().hex);
-    text_format(image_path, sizeof image_path, "/proc/self/fd/%d", image);
-    const char *const files[] = {
-        qemu, gate, "/proc/self/exe", image_path, machine->kernel.image, machine->kernel.initrd};
+                processor_identity().hex, image_digest);
+
+    const char *const files[] = {qemu, gate, "/proc/self/exe", machine->kernel.image,
+                                 machine->kernel.initrd};
     *key = digest_of(shape, strlen(shape));
     if (!tool_find(&tool_qemu, qemu, &ignored) || !own_program("bulkhead-gate", gate, &ignored))
         return false;
@@ -42,12 +43,13 @@ static bool work_out_key(const struct machine *machine, int image, struct digest
     return true;
 }
 
-bool template_find(struct vm_template *template, const struct machine *machine, int image)
+bool template_find(struct vm_template *template, const struct machine *machine,
+                   const char *image_digest)
 {
     char directory[PATH_MAX];
     struct digest key;
     struct error ignored;
-    if (!work_out_key(machine, image, &key) ||
+    if (!work_out_key(machine, image_digest, &key) ||
         !home_directory(HOME_CACHE, "templates", directory, &ignored) ||
         !path_join(template->path, directory, key.hex, &ignored))
         template->path[0] = '\0';

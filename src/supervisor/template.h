@@ -12,7 +12,8 @@ struct vm_template {
 };
 
 /* Works out which one this machine needs, and opens it. False if there is none yet. */
-bool template_find(struct vm_template *template, const struct machine *machine, int image);
+bool template_find(struct vm_template *template, const struct machine *machine,
+                   const char *image_digest);
 /* Into a QEMU that was started to await it. After a failure, that QEMU is of no use. */
 MUST_CHECK bool template_restore(struct vm_template *template, struct vmm *vmm);
 /* From a guest that awaits its job. It fails only if the guest cannot go on afterwards. */

@@ -58,7 +58,7 @@ static void add_kernel(struct strings *argv, const struct machine *machine)
     OPTION(argv, "-initrd", "%s", machine->kernel.initrd);
     OPTION(argv, "-append", "console=ttyS0 quiet reboot=t panic=-1 cryptomgr.notests%s%s%s", timing,
            machine->keeps_disk ? " " KEEPS_DISK_VARIABLE "=1" : "",
- machine->becomes_template ? " " TEMPLATE_VARIABLE "=1" : "");
+           machine->becomes_template ? " " TEMPLATE_VARIABLE "=1" : "");
 }
 
 static void add_disk(struct strings *argv, const char *id, int fd, const char *mode)
