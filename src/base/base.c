@@ -8,6 +8,7 @@
 void invariant_failed(const char *file, int line)
 {
     say("internal error at %s:%d; please report it", file, line);
+    say_settle();
     __builtin_trap(); /* abort() needs system calls that the jails do not have */
 }
 
@@ -15,6 +16,7 @@ static void *or_exit(void *memory)
 {
     if (!memory) {
         say("the host is out of memory");
+        say_settle();
         _exit(EXIT_OWN_FAILURE);
     }
     return memory;

@@ -1,11 +1,30 @@
 #include "base/digest.h"
 
+#include <openssl/crypto.h>
 #include <openssl/evp.h>
 #include <openssl/sha.h>
 #include <sys/stat.h>
 #include <unistd.h>
 
 #include "base/text.h"
+
+static void *resize_bytes(void *old, size_t size, const char *file, int line)
+{
+    (void)file;
+    (void)line;
+    return reallocate(old, size, 1);
+}
+
+static void *allocate_bytes(size_t size, const char *file, int line)
+{
+    return resize_bytes(NULL, size, file, line);
+}
+
+/* OpenSSL crashes if an allocation fails while it sets itself up. */
+__attribute__((constructor)) static void end_when_memory_runs_out(void)
+{
+    CRYPTO_set_mem_functions(allocate_bytes, resize_bytes, NULL);
+}
 
 static EVP_MD_CTX *begin(void)
 {

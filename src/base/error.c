@@ -85,6 +85,12 @@ void silence_notices(void)
     notices_silenced = true;
 }
 
+void say_settle(void)
+{
+    if (message_fd != STDERR_FILENO)
+        usleep(300 * 1000);
+}
+
 void say_through(int fd)
 {
     message_fd = fd;

@@ -22,3 +22,5 @@ void notify(const char *format, ...) PRINTF_LIKE(1);
 void silence_notices(void);
 /* Sends messages to `fd` in place of standard error. */
 void say_through(int fd);
+/* Before a sudden end: gives whoever reads that a moment to pass them on. */
+void say_settle(void);

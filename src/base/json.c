@@ -4,6 +4,17 @@
 
 #include "base/files.h"
 
+static void *allocate_bytes(size_t size)
+{
+    return reallocate(NULL, size, 1);
+}
+
+/* Jansson would hand back NULL, and an event or a record would quietly lack a field. */
+__attribute__((constructor)) static void end_when_memory_runs_out(void)
+{
+    json_set_alloc_funcs(allocate_bytes, free);
+}
+
 json_t *json_text(const char *text)
 {
     json_t *value = json_string(text);

@@ -102,8 +102,11 @@ void watch_set(struct loop *loop, struct watch *watch, uint32_t events)
     if (watch_try(loop, watch, events))
         return;
     struct error error;
-    error_set_errno(&error, "cannot watch a descriptor");
+    error_set(
+        &error,
+        "cannot watch a descriptor: the host is out of memory, or of fs.epoll.max_user_watches");
     say("%s", error.text);
+    say_settle();
     _exit(EXIT_OWN_FAILURE);
 }
 
