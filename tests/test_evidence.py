@@ -164,7 +164,8 @@ def test_the_report_says_what_was_read_and_sent_and_what_to_rotate(bulkhead):
     make_sandbox(
         bulkhead, *flow(1, "small.test"), *flow(1, "small.test", 10),
         *flow(2, "big.test", 3 << 20), *flow(3, "big.test"), *flow(4, "api.test", 99, True),
-        {"event": "secret", **secret("USED"), "uses": 4}, {"event": "denied", "host": "\x1b]0;x\x07\nGaps:"},
+        {"event": "secret", **secret("USED"), "uses": 4},
+        {"event": "denied", "host": "\x1b]0;x\x07\nGaps:"},
         {"event": "dropped", "rule": "csum-in-header"}, workspace="/src", env=["PASSED", "IDLE"],
         secrets=[secret("IDLE", "far.test"), secret("NEAR"), secret("USED")],
         image_digest="sha256:12", files={})
