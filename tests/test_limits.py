@@ -186,3 +186,11 @@ def test_an_mcp_message_may_have_16_mib(bulkhead):
     ping = b'{"jsonrpc": "2.0", "id": 1, "method": "ping"}'
     assert b'"result"' in bulkhead("mcp", input=ping.ljust(16 * MIB) + b"\n").stdout
     assert "longer than 16 MiB" in bulkhead("mcp", input=ping.ljust(17 * MIB) + b"\n").stderr
+
+
+def test_a_sandbox_keeps_to_max_flows(bulkhead, serve):
+    server = serve(echo)
+    result = bulkhead.shell(
+        f"for i in 1 2 3; do sleep 5 | nc {world.SERVER} {server.port} & done; wait",
+        "--max-flows", 2, "--allow", f"{world.SERVER}:{server.port}")
+    assert server.accepted == 2 and "limit-flows" in result.stderr

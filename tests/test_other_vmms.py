@@ -9,7 +9,7 @@ import pytest
 
 import world
 from stock_guest import DHCP, StockGuest
-from support.product import children, own_lines
+from support.product import children, image_record, own_lines
 from support.servers import MIB, TAP_HOST, echo, hash_all, seeded_bytes
 
 NETDEVS = {
@@ -81,9 +81,10 @@ def test_qemu_reconnects_to_a_restarted_gate(bulkhead, gate, serve):
     server, first, guest = serve(echo), gate(), StockGuest()
     ask = f"until echo $word | nc -w 2 {world.SERVER} {server.port}; do sleep 1; done"
     process = start(bulkhead,
-                    guest.command(f"{DHCP}\nword=before; {ask}; read go; word=after; {ask}",
+                    guest.command(f"{DHCP}\nword=before; {ask}; echo closed; read go\n"
+                                  f"word=after; {ask}",
                                   *qemu_options("vhost-user", first.path)))
-    wait_for_line(process, "before")
+    assert "before" in wait_for_line(process, "closed")
     first.process.kill()
     first.process.wait()
     gate()
@@ -130,8 +131,8 @@ def test_p3_real_traffic_of_every_kind_is_never_dropped(bulkhead, debian_store, 
     if subprocess.call("""ip link add br0 up type bridge && ip tuntap add up1 mode tap &&
             ip link set up1 up master br0 && ip link set up0 master br0""", shell=True):
         pytest.skip("this kernel has no bridges")
-    disk = ["-drive",
-            f"id=root,if=none,format=raw,read-only=on,file={next(debian_store.glob('*.squashfs'))}",
+    _, root = image_record(debian_store, "debian")
+    disk = ["-drive", f"id=root,if=none,format=raw,read-only=on,file={root}",
             "-device", "virtio-blk-device,drive=root"]
     guests = [StockGuest(("8021q", "vxlan", "bridge", "veth")) for _ in "ab"]
     start(bulkhead, guests[0].command(f"me=3 peer=2{BOTH_GUESTS}nc -ll -p 7 -e md5sum", *disk,

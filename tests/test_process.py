@@ -25,7 +25,7 @@ def test_the_guest_is_the_machine_that_was_asked_for(bulkhead):
         """, "--cpus", 2, "--memory", "256M", "-e", "PASSED", "-eSET=a=b c", "-e", "HOME=/tmp",
                             input=b"not passed without -i")
     name, cpus, directory, clock, memory, *rest = result.stdout.decode().splitlines()
-    assert (name, cpus, directory) == ("bulkhead", "2", "/workspace")
+    assert (name, cpus, directory) == (bulkhead.events()[0]["sandbox"][:12], "2", "/workspace")
     assert abs(int(clock) - time.time()) < 30 and 150_000 < int(memory) < 262_144
     assert rest == ["from the host||a=b c|/tmp", "1777", "text",
                     "/dev/pts/ptmx /sys/class/net: eth0 lo"]

@@ -5,6 +5,8 @@ import re
 import shlex
 from pathlib import Path
 
+from support.product import image_record
+
 README = (Path(__file__).parent.parent / "README.md").read_text()
 EXAMPLES = [shlex.split(line)[1:] for block in re.findall(r"(?s)```sh\n(.*?)```", README)
             for line in block.splitlines() if line.startswith("bulkhead ")]
@@ -19,10 +21,9 @@ fix:
 
 def lend_image(bulkhead, store, name):
     """Without importing it again."""
-    record = json.loads((store / f"{hashlib.sha256(b'debian').hexdigest()}.json").read_text())
-    images, file = bulkhead.home / "state/images", f"{record['digest'].split(':')[1]}.squashfs"
+    (record, file), images = image_record(store, "debian"), bulkhead.home / "state/images"
     images.mkdir()
-    (images / file).symlink_to(store / file)
+    (images / file.name).symlink_to(file)
     (images / f"{hashlib.sha256(name.encode()).hexdigest()}.json").write_text(
         json.dumps({**record, "name": name}))
 

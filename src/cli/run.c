@@ -70,6 +70,7 @@ static const struct option_spec options[] = {
     {"memory", 0, "SIZE", set_size, AT(plan.machine.memory), "RAM (default: 1G)"},
     {"disk", 0, "SIZE", set_size, AT(plan.machine.disk), "room for all writes (default: 8G)"},
     {"mtu", 0, "N", set_mtu, AT(plan.machine.mtu), "of the guest's network card"},
+    {"max-flows", 0, "N", set_count, AT(plan.max_flows), "connections at once (default: 16384)"},
     {"accel", 0, "auto|kvm|tcg", set_accelerator, AT(plan.machine.accelerator),
      "tcg is no security boundary"},
     {"kernel", 0, "PATH", set_text, AT(plan.kernel_choice),
@@ -99,6 +100,8 @@ static bool check_settings(const struct settings *settings, char **operands, str
         return fail(
             error,
             "-d cannot keep reading the terminal; leave out -i, and use `bulkhead exec -it`");
+    if (plan->max_flows > FLOWS_MAX)
+        return fail(error, "--max-flows must be between 1 and %d", FLOWS_MAX);
     if (plan->machine.cpus > CPUS_MAX)
         return fail(error, "--cpus must be between 1 and %d", CPUS_MAX);
     return check_size("--memory", plan->machine.memory, MEMORY_MIN, error) &&

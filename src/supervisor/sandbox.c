@@ -161,7 +161,8 @@ static bool start(struct sandbox *sandbox, struct error *error)
         !session_begin(&sandbox->session, error))
         return false;
     timer_start(&sandbox->session.loop, &sandbox->patience, BOOT_PATIENCE_MS);
-    const struct gate_config config = {.link = LINK_VHOST_USER, .mtu = plan->machine.mtu};
+    const struct gate_config config = {
+        .link = LINK_VHOST_USER, .mtu = plan->machine.mtu, .max_flows = plan->max_flows};
     if (!enrol(sandbox, error) || !station_start_network(&sandbox->station, config, -1,
                                                          plan->session.job.setup.count > 0, error))
         return false;

@@ -12,6 +12,7 @@ struct sandbox_plan {
     const char *image_name;
     const char *kernel_choice;
     bool cold;
+    uint32_t max_flows; /* 0 for as many as there can be */
     struct access access;
     const char *saved_image; /* the name under which to keep the setup's result */
     const char *name;

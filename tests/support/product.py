@@ -1,4 +1,5 @@
 """Starts the programs under test, and looks at them from outside."""
+import hashlib
 import json
 import os
 import signal
@@ -115,3 +116,9 @@ def assert_refused(result, *words, status=125):
     line, = own_lines(result.stderr)
     for word in words:
         assert word in line
+
+
+def image_record(store, name):
+    """And the file that it names."""
+    record = json.loads((store / f"{hashlib.sha256(name.encode()).hexdigest()}.json").read_text())
+    return record, store / f"{record['digest'].removeprefix('sha256:')}.squashfs"
