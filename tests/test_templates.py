@@ -6,7 +6,6 @@ from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 
-import prepare
 from support.servers import echo
 
 IDENTITY = """head -c 16 /dev/urandom | md5sum; cat /proc/sys/kernel/random/boot_id
@@ -23,14 +22,7 @@ def start(bulkhead, script, *options):
 
 @pytest.fixture
 def templates(bulkhead):
-    """A cache with a kernel and no template."""
-    cache = bulkhead.home / "cache"
-    cache.unlink()
-    cache.mkdir()
-    for path in (prepare.HOME / "cache").iterdir():
-        if path.name != "templates":
-            (cache / path.name).symlink_to(path)
-    return cache / "templates"
+    return bulkhead.without_templates()
 
 
 def test_a_template_holds_nothing_of_a_job_and_clones_share_nothing(bulkhead, templates, serve):

@@ -1,9 +1,7 @@
 #include "wire/gate_message.h"
 
-#include <errno.h>
 #include <netinet/in.h>
 
-#include "base/io.h"
 #include "wire/codec.h"
 
 static void describe_config(struct codec *codec, struct gate_config *config)
@@ -113,16 +111,8 @@ bool gate_message_decode(const uint8_t *bytes, size_t length, struct gate_messag
 enum arrival gate_message_receive(int socket, struct gate_message *out, int *fd)
 {
     uint8_t bytes[GATE_MESSAGE_MAX];
-    struct passed_fds passed = {0};
-    ssize_t length = receive_with_fds(socket, bytes, sizeof bytes, &passed);
-    if (length > 0 && passed.count <= (fd ? 1 : 0) &&
-        gate_message_decode(bytes, (size_t)length, out)) {
-        if (fd)
-            *fd = passed.count ? passed.fds[0] : -1;
-        return ARRIVED;
-    }
-    passed_fds_close(&passed);
-    if (length < 0 && (errno == EAGAIN || errno == EINTR))
-        return NOTHING_YET;
-    return length > 0 || (length < 0 && errno == EMSGSIZE) ? MALFORMED : PEER_GONE;
+    size_t length = sizeof bytes;
+    enum arrival arrival = packet_receive(socket, bytes, &length, fd);
+    return arrival != ARRIVED || gate_message_decode(bytes, length, out) ? arrival
+                                                                         : packet_reject(fd);
 }

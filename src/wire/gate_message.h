@@ -5,6 +5,7 @@
 
 #include "wire/counters.h"
 #include "wire/names.h"
+#include "wire/packet.h"
 
 enum {
     GATE_CONTROL_FD = 3,
@@ -118,12 +119,5 @@ static inline uint32_t flow_slot(uint32_t id)
 size_t gate_message_encode(const struct gate_message *message, uint8_t out[GATE_MESSAGE_MAX]);
 MUST_CHECK bool gate_message_decode(const uint8_t *bytes, size_t length, struct gate_message *out);
 
-enum arrival {
-    ARRIVED,
-    NOTHING_YET,
-    PEER_GONE,
-    MALFORMED
-};
-
-/* Does not block. `*fd` is the descriptor that came along, or -1; if `fd` is NULL none may. */
+/* As packet_receive(). */
 enum arrival gate_message_receive(int socket, struct gate_message *out, int *fd);

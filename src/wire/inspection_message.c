@@ -1,6 +1,5 @@
 #include "wire/inspection_message.h"
 
-#include <errno.h>
 #include <unistd.h>
 
 #include "base/io.h"
@@ -82,21 +81,10 @@ bool inspection_message_decode(const uint8_t *bytes, size_t length, struct inspe
 enum arrival inspection_message_receive(int socket, struct inspection_message *out, int *fd)
 {
     uint8_t bytes[INSPECTION_MESSAGE_MAX];
-    struct passed_fds passed = {0};
-    ssize_t length = receive_with_fds(socket, bytes, sizeof bytes, &passed);
-    /* A peer that ended with packets unread leaves this error, ahead of its own last words. */
-    if (length < 0 && errno == ECONNRESET)
-        length = receive_with_fds(socket, bytes, sizeof bytes, &passed);
-    if (length > 0 && passed.count <= (fd ? 1 : 0) &&
-        inspection_message_decode(bytes, (size_t)length, out)) {
-        if (fd)
-            *fd = passed.count ? passed.fds[0] : -1;
-        return ARRIVED;
-    }
-    passed_fds_close(&passed);
-    if (length < 0 && (errno == EAGAIN || errno == EINTR))
-        return NOTHING_YET;
-    return length > 0 || (length < 0 && errno == EMSGSIZE) ? MALFORMED : PEER_GONE;
+    size_t length = sizeof bytes;
+    enum arrival arrival = packet_receive(socket, bytes, &length, fd);
+    return arrival != ARRIVED || inspection_message_decode(bytes, length, out) ? arrival
+                                                                               : packet_reject(fd);
 }
 
 /* The socket blocks, so a guest that outruns the log is slowed down and nothing is left out. */

@@ -9,7 +9,6 @@ import subprocess
 import time
 from pathlib import Path
 
-import prepare
 import world
 from support.bundles import export
 from support.product import PLAIN, is_running, own_lines, wait_for
@@ -48,13 +47,7 @@ class Trials:
         bulkhead.program = [PLAIN / "bulkhead"]
         (bulkhead.workspace / "input").write_text("payload\n")
         # Templates of their own, since a fault may discard one.
-        cache = bulkhead.home / "cache"
-        cache.unlink()
-        cache.mkdir()
-        for folder in (prepare.HOME / "cache").iterdir():
-            if folder.name != "templates":
-                (cache / folder.name).symlink_to(folder)
-        (cache / "templates").symlink_to(templates)
+        bulkhead.without_templates().symlink_to(templates)
 
     def start(self, *wrapper, timeout="30s", **options):
         script = (f"nc {world.SERVER} {self.denied.port} < input 2> /dev/null; "

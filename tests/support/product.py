@@ -57,6 +57,17 @@ class Bulkhead:
     def lacking(self, *features):
         self.program = [PLAIN / "tests/older-system", *features, "--", *self.program]
 
+    def without_templates(self):
+        """Keeps the rest of the shared cache, and returns where templates will be."""
+        cache = self.home / "cache"
+        shared = cache.readlink()
+        cache.unlink()
+        cache.mkdir()
+        for path in shared.iterdir():
+            if path.name != "templates":
+                (cache / path.name).symlink_to(path)
+        return cache / "templates"
+
     def spawn(self, *arguments, **options):
         options = {"stdin": subprocess.DEVNULL, "stdout": subprocess.PIPE,
                    "stderr": subprocess.PIPE, "cwd": self.workspace, "env": self.env, **options}

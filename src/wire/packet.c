@@ -1,0 +1,31 @@
+#include "wire/packet.h"
+
+#include <errno.h>
+
+#include "base/io.h"
+
+enum arrival packet_receive(int socket, uint8_t *bytes, size_t *length, int *fd)
+{
+    struct passed_fds passed = {0};
+    ssize_t count = receive_with_fds(socket, bytes, *length, &passed);
+    /* A peer that ended with packets unread leaves this error, ahead of its own last words. */
+    if (count < 0 && errno == ECONNRESET)
+        count = receive_with_fds(socket, bytes, *length, &passed);
+    if (count > 0 && passed.count <= (fd ? 1 : 0)) {
+        *length = (size_t)count;
+        if (fd)
+            *fd = passed.count ? passed.fds[0] : -1;
+        return ARRIVED;
+    }
+    passed_fds_close(&passed);
+    if (count < 0 && (errno == EAGAIN || errno == EINTR))
+        return NOTHING_YET;
+    return count > 0 || (count < 0 && errno == EMSGSIZE) ? MALFORMED : PEER_GONE;
+}
+
+enum arrival packet_reject(int *fd)
+{
+    if (fd)
+        close_fd(fd);
+    return MALFORMED;
+}
