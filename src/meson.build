@@ -20,8 +20,7 @@ frame = declare_dependency(include_directories: headers, dependencies: frame_nee
 wire_sources = files(
   'wire/channel.c', 'wire/counters.c', 'wire/gate_message.c', 'wire/guest_message.c',
   'wire/http_message.c', 'wire/inspection_message.c',
-  'wire/names.c',
-  'wire/packet.c', 'wire/selection.c', 'wire/tree_pack.c', 'wire/tree_unpack.c')
+  'wire/names.c', 'wire/packet.c', 'wire/selection.c', 'wire/tree_pack.c', 'wire/tree_unpack.c')
 wire_needs = [base]
 wire = declare_dependency(include_directories: headers, dependencies: wire_needs,
   link_with: static_library('wire', wire_sources, include_directories: headers,
