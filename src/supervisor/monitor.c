@@ -16,8 +16,9 @@ bool monitor_send(struct monitor *monitor, const char *command, json_t *argument
     AUTO_JSON json_t *message = json_pack("{ss so*}", "execute", command, "arguments", arguments);
     AUTO_BUFFER struct buffer text = {0};
     json_serialise(message, false, &text);
-    monitor->unanswered++;
-    return send_with_fd(monitor->fd, buffer_bytes(&text), text.length, fd);
+    bool sent = send_with_fd(monitor->fd, buffer_bytes(&text), text.length, fd);
+    monitor->unanswered += sent;
+    return sent;
 }
 
 static json_t *next_message(struct monitor *monitor)
@@ -26,7 +27,7 @@ static json_t *next_message(struct monitor *monitor)
     const char *end;
     while (!(end = strchr(buffer_text(unread), '\n'))) {
         if (unread->length > LINE_SIZE_MAX ||
-            poll(&(struct pollfd){monitor->fd, POLLIN, 0}, 1, MONITOR_PATIENCE_MS) <= 0)
+            poll(&(struct pollfd){monitor->fd, POLLIN, 0}, 1, monitor->patience_ms) <= 0)
             return NULL;
         ssize_t count = read(monitor->fd, buffer_reserve(unread, 4 * KIB), 4 * KIB);
         if (count <= 0)
@@ -61,7 +62,7 @@ bool monitor_await_answers(struct monitor *monitor)
 /* Through a socket, since newer QEMU takes no plain file by descriptor. */
 int monitor_start_migration(struct monitor *monitor, bool incoming)
 {
-    const struct timeval patience = {.tv_sec = MONITOR_PATIENCE_MS / 1000};
+    const struct timeval patience = {.tv_sec = monitor->patience_ms / 1000};
     AUTO_CLOSE int ours = -1, theirs = -1;
     bool started =
         make_socket_pair(SOCK_STREAM, &ours, &theirs) &&

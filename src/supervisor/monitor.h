@@ -3,16 +3,13 @@
 
 #include "base/json.h"
 
-/* Zeroed but for `fd`, which stays the caller's. */
+/* Zeroed but for these two. `fd` stays the caller's. */
 struct monitor {
     int fd;
+    int patience_ms; /* for each answer */
     struct buffer unread;
     unsigned unanswered;
     bool migrated, gone;
-};
-
-enum {
-    MONITOR_PATIENCE_MS = 60 * 1000
 };
 
 /* Takes over `arguments`, which may be NULL. `fd` goes along unless it is negative. */

@@ -318,6 +318,7 @@ void sandbox_run(struct sandbox_plan *plan, struct outcome *outcome)
     sandbox->plan = plan;
     sandbox->root_fd = sandbox->image.fd = -1;
     boot_init(&sandbox->boot, &plan->machine);
+    sandbox->boot.template.timeout_ms = plan->session.timeout_ms;
     sandbox->station.hold = hold;
     sandbox->station.open_memory = open_memory;
     station_init(&sandbox->station, &session->loop, &plan->access);

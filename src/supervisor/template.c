@@ -60,6 +60,16 @@ bool template_find(struct vm_template *template, const struct machine *machine,
     return template->file.bytes != NULL;
 }
 
+/* These waits are outside the event loop, where the sandbox's deadline cannot end them. */
+static int patience_of(const struct vm_template *template)
+{
+    enum {
+        LEAST_MS = 5 * 1000,
+        MOST_MS = 60 * 1000
+    };
+    return template->timeout_ms ? (int)MIN(MAX(template->timeout_ms, LEAST_MS), MOST_MS) : MOST_MS;
+}
+
 /* QEMU refuses for a moment after it has said that the migration is complete. */
 static bool resume(struct monitor *monitor)
 {
@@ -89,7 +99,8 @@ static bool fill_memory(const struct vm_template *template, struct vmm *vmm,
 
 bool template_restore(struct vm_template *template, struct vmm *vmm)
 {
-    AUTO_MONITOR struct monitor monitor = {.fd = vmm->monitor.watch.fd, .unanswered = 1};
+    AUTO_MONITOR struct monitor monitor = {
+        .fd = vmm->monitor.watch.fd, .patience_ms = patience_of(template), .unanswered = 1};
     AUTO_CLOSE int stream = -1;
     bool restored = fill_memory(template, vmm, &monitor) &&
                     (stream = monitor_start_migration(&monitor, true)) >= 0 &&
@@ -143,7 +154,8 @@ bool template_save(const struct vm_template *template, struct vmm *vmm, int disk
     path_to_parent(parent);
     AUTO_CLOSE int directory = template->path[0] ? open_directory(AT_FDCWD, parent) : -1;
     AUTO_CLOSE int memory = vmm_open_memory(vmm, O_RDONLY, error), stream = -1;
-    AUTO_MONITOR struct monitor monitor = {.fd = vmm->monitor.watch.fd};
+    AUTO_MONITOR struct monitor monitor = {.fd = vmm->monitor.watch.fd,
+                                           .patience_ms = patience_of(template)};
     AUTO_BUFFER struct buffer devices = {0};
     /* Of many first runs, one saves and the others go on. */
     if (memory < 0 || flock(directory, LOCK_EX | LOCK_NB) < 0 || path_exists(template->path))

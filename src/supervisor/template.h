@@ -9,6 +9,7 @@
 struct vm_template {
     char path[PATH_MAX]; /* empty if none is to be used or made */
     struct template_file file;
+    uint64_t timeout_ms; /* the sandbox's; 0 for none */
 };
 
 /* Works out which one this machine needs, and opens it. False if there is none yet. */

@@ -35,13 +35,14 @@ static void update_watches(struct channel *channel)
     }
 }
 
-/* False if the reader is gone. */
+/* False if the reader is gone. A kernel that is short of memory is asked again. */
 static bool drain(int fd, struct buffer *buffer)
 {
     while (buffer->length > 0) {
         ssize_t count = write(fd, buffer_bytes(buffer), buffer->length);
         if (count <= 0)
-            return count == 0 || errno == EAGAIN || errno == EINTR;
+            return count == 0 || errno == EAGAIN || errno == EINTR || errno == ENOMEM ||
+                   errno == ENOBUFS || errno == ENOSPC;
         buffer_consume(buffer, (size_t)count);
     }
     return true;
