@@ -131,7 +131,11 @@ def test_p7_nothing_outlives_a_killed_supervisor(talking):
     for pid in helpers.values():  # so that they cannot notice, and leave by themselves
         os.kill(pid, signal.SIGSTOP)
     process.kill()
-    wait_for(lambda: not any(map(is_running, helpers.values())))
+    try:
+        wait_for(lambda: not any(map(is_running, helpers.values())))
+    finally:
+        for pid in filter(is_running, helpers.values()):
+            os.kill(pid, signal.SIGKILL)
     assert isinstance(server.outcome(), ConnectionResetError)
 
 

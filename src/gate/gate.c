@@ -252,11 +252,8 @@ bool gate_open(struct gate *gate, const struct gate_config *config, int control_
 void gate_run(struct gate *gate)
 {
     gate_tell(gate, &(struct gate_message){.type = GATE_READY});
-    for (bool busy = false; !gate->stopping; busy = gate_work(gate)) {
-        if (!busy)
-            moderate(&gate->moderation, gate->loop.now, gate->counters.other[BYTES_TO_GUEST]);
+    for (bool busy = false; !gate->stopping; busy = gate_work(gate))
         loop_turn(&gate->loop, busy);
-    }
     if (gate->link_attached)
         detach_link(gate);
 }

@@ -78,7 +78,6 @@ struct gate {
     struct timer report_timer;
     struct frame_sample sample; /* of the record being judged, as it came */
     struct throttle from_guest, to_guest;
-    struct moderation moderation;
     struct record_queue backlog; /* for the guest, while it has no room */
     size_t kept;                 /* the next record is copied to this place in `record` */
     uint8_t record[KEPT_MAX + BH_RECORD_MAX];

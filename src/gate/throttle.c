@@ -1,10 +1,6 @@
 #include "gate/throttle.h"
 
-#include <time.h>
-
 enum {
-    FAST_BYTES_PER_MS = MIB,
-    NAP_NS = 50 * 1000,
     BURST_MS = 100,
     ELAPSED_MAX_MS = 1000 * 1000
 };
@@ -50,14 +46,4 @@ void throttle_charge(struct throttle *throttle, uint64_t packets, uint64_t bytes
         throttle->packets.thousandths -= (int64_t)packets * 1000;
     if (throttle->bytes.per_second)
         throttle->bytes.thousandths -= (int64_t)bytes * 1000;
-}
-
-void moderate(struct moderation *moderation, uint64_t now, uint64_t bytes)
-{
-    uint64_t elapsed = now - moderation->measured_at;
-    if (elapsed > 0)
-        *moderation = (struct moderation){
-            now, bytes, .is_fast = (bytes - moderation->bytes) / elapsed >= FAST_BYTES_PER_MS};
-    if (moderation->is_fast)
-        nanosleep(&(struct timespec){.tv_nsec = NAP_NS}, NULL);
 }

@@ -1,4 +1,4 @@
-/* The gate's pace: limits on packets and bytes a second, and pauses that let a burst gather. */
+/* A limit on packets and bytes a second, in one direction. */
 #pragma once
 
 #include "base/loop.h"
@@ -19,13 +19,3 @@ void throttle_init(struct throttle *throttle, uint64_t packets_per_second,
 /* If not, the loop is woken when it will. */
 bool throttle_allows(struct throttle *throttle, struct loop *loop);
 void throttle_charge(struct throttle *throttle, uint64_t packets, uint64_t bytes);
-
-/* What interrupt moderation is to a network card. */
-struct moderation {
-    uint64_t measured_at, bytes;
-    bool is_fast;
-};
-
-/* Sleeps for some microseconds if `bytes` is growing so fast that waking for each frame would cost
- * more than the frame. */
-void moderate(struct moderation *moderation, uint64_t now, uint64_t bytes);

@@ -40,7 +40,6 @@ static const struct permit packets[] = {
     {"epoll_ctl", "chooses what to wait for", ANY_ARGUMENTS},
     {"recvmsg", "takes descriptors from the supervisor and the VMM; peeks at sockets",
      ANY_ARGUMENTS},
-    {"clock_nanosleep", "lets bulk data gather", ANY_ARGUMENTS},
     {"writev", "gives a socket the payload of several frames at once", ANY_ARGUMENTS},
     {"shutdown", "passes on a half-close", {ARG_IS(1, SHUT_WR)}},
     {"getsockopt",
