@@ -1,4 +1,4 @@
-"""One fault at a time: a sample of them, or all with `./dev test --faults`."""
+"""One fault at a time: all with `./dev test --faults`, or some with BULKHEAD_TEST_SAMPLES=N."""
 import collections
 import contextlib
 import os
@@ -14,6 +14,9 @@ from support.faults import SWEEP, Trials, adopt_orphans, descendants, some
 from support.product import PLAIN, own_lines
 
 pytestmark = pytest.mark.timeout(0 if SWEEP else 400)
+by_chance = pytest.mark.skipif(
+    not SWEEP and "BULKHEAD_TEST_SAMPLES" not in os.environ,
+    reason="where a fault lands differs from run to run; `./dev test --faults` tries them all")
 
 # What a host that is short of space, descriptors, memory or processes answers.
 ERRORS = {
@@ -54,6 +57,7 @@ def calls_of(trials, trace):
     return calls
 
 
+@by_chance
 def test_each_system_call_of_the_supervisor_fails_or_is_its_last(trials, scratch):
     trace = scratch / "trace"
     calls = calls_of(trials, trace)
@@ -71,6 +75,7 @@ def test_descriptors_run_out(trials):
     trials.conclude()
 
 
+@by_chance
 def test_each_allocation_of_the_supervisor_fails(trials, scratch):
     env = {**trials.bulkhead.env, "LD_PRELOAD": PLAIN / "tests/failing-allocator.so",
            "ALLOCATION_COUNT": scratch / "count"}
@@ -93,6 +98,7 @@ def named(pids, word):
                 yield pid
 
 
+@by_chance
 def test_a_process_is_killed_or_stopped_at_any_moment(trials):
     seconds = trials.run_well()
     moments = [(victim, number, twentieth / 20) for victim in ("qemu", "gate", "unpacker")
@@ -114,6 +120,7 @@ def test_a_process_is_killed_or_stopped_at_any_moment(trials):
     trials.conclude()
 
 
+@by_chance
 def test_commands_against_each_other(bulkhead, scratch):
     (bulkhead.workspace / "file").write_text("before\n")
     commands = [["stop", "--time", "1s", "work"], ["rm", "--force", "work"], ["diff", "work"],
