@@ -3,7 +3,7 @@ import tempfile
 import time
 from pathlib import Path
 
-from bench.guests import PLAIN, output_of, sandbox
+from bench.guests import PLAIN, output_of, warm_sandbox
 from bench.report import judge
 
 
@@ -20,16 +20,17 @@ def measure(count: int) -> tuple[float, float]:
             path = Path(top, str(number // 100), str(number))
             path.parent.mkdir(exist_ok=True)
             path.write_text(f"{number}\n" * 100)
-        copy_in = seconds(sandbox("-d", "--name", name, "--workspace", top))
+        copy_in = seconds(warm_sandbox("-d", "--name", name, "--workspace", top))
         try:
             output_of([bulkhead, "exec", name, "sh", "-c",
-                       "for f in */*00; do echo more >> \"$f\"; done"])
+                       "for f in */*00; do [ ! -e $f ] || echo more >> $f; done"])
             return copy_in, seconds([bulkhead, "diff", name])
         finally:
             output_of([bulkhead, "rm", "-f", name])
 
 
 def run() -> list[bool]:
+    measure(0)  # makes the template
     empty, small, large = (measure(count) for count in (0, 5_000, 50_000))
     return [judge(f"{title}, per file", (large[i] - empty[i]) / (small[i] - empty[i]) / 10, "x",
                   "at most", 1.5,
