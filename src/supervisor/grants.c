@@ -72,7 +72,9 @@ bool grants_add(struct grants *grants, const struct policy *rules, uint64_t dura
 
 void grants_close(struct grants *grants)
 {
-    while (grants->count > 0)
-        discard(CONTAINER_OF(grants->timed.next, struct grant, node));
+    for (struct list *node = grants->timed.next, *next; grants->count > 0; node = next) {
+        next = node->next;
+        discard(CONTAINER_OF(node, struct grant, node));
+    }
     policy_free(&grants->current);
 }

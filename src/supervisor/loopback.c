@@ -16,7 +16,7 @@ bool loopback_pair(int *one, int *other, struct error *error)
 {
     const int flags = SOCK_NONBLOCK | SOCK_CLOEXEC;
     struct sockaddr_in place = {.sin_family = AF_INET, .sin_addr = {htonl(INADDR_LOOPBACK)}};
-    struct sockaddr_in ours, theirs;
+    struct sockaddr_in ours = {0}, theirs = {0};
     socklen_t size = sizeof place;
     AUTO_CLOSE int listener = socket(AF_INET, SOCK_STREAM | flags, 0);
     *one = socket(AF_INET, SOCK_STREAM | flags, 0);

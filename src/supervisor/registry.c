@@ -135,7 +135,8 @@ bool registry_create(struct sandbox_entry *entry, json_t *record, struct error *
 bool registry_remove(struct sandbox_entry *entry, struct error *error)
 {
     char path[PATH_MAX];
-    AUTO_CLOSE int registry = lock_registry(path, error);
+    AUTO_CLOSE int lock = lock_registry(path, error);
+    (void)lock;
     /* Without its record, whatever a crash leaves of it is swept. */
     unlinkat(entry->directory, RECORD_FILE, 0);
     return remove_tree(AT_FDCWD, entry->path) || fail_errno(error, "cannot remove %s", entry->path);

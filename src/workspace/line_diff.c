@@ -131,10 +131,12 @@ struct place {
 /* Steps over one line and returns its sign, or 0 at the end. */
 static char advance(struct place *at, struct text old, struct text new)
 {
-    char sign = at->old < old.count && old.lines[at->old].changed  ? '-'
-                : at->new < new.count &&new.lines[at->new].changed ? '+'
-                : at->old < old.count && at->new < new.count       ? ' '
-                                                                   : '\0';
+    bool has_old = at->old < old.count, has_new = at->new < new.count;
+    char sign = (char)(has_old && has_new ? ' ' : '\0');
+    if (has_old && old.lines[at->old].changed)
+        sign = '-';
+    else if (has_new && new.lines[at->new].changed)
+        sign = '+';
     at->old += sign == '-' || sign == ' ';
     at->new += sign == '+' || sign == ' ';
     return sign;

@@ -101,8 +101,9 @@ static void put_transport(struct writer *out, struct reader *choices, bool tcp)
     size_t start = out->used, options = tcp ? take_u8(choices) % 11 : 0;
     put_chosen(out, choices, tcp ? TCP_SIZE + 4 * options : UDP_SIZE);
     size_t room = BH_RECORD_MAX + 32 - out->used, wish = take_be16(choices);
-    size_t payload = rarely(choices) && rarely(choices) ? room - wish % 256
-                                                        : wish % (sometimes(choices) ? 4000 : 64);
+    bool may_be_huge = rarely(choices);
+    size_t payload = may_be_huge && rarely(choices) ? room - wish % 256
+                                                    : wish % (sometimes(choices) ? 4000 : 64);
     memset(put_space(out, payload), take_u8(choices), payload);
     if (tcp) {
         out->start[start + TCP_DATA_OFFSET] =
