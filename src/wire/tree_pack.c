@@ -139,8 +139,10 @@ static bool pack_child(struct packer *packer, int parent, const char *parent_pat
     size_t size = strlen(parent_path) + strlen(name) + 2;
     AUTO_FREE char *path = allocate(size, 1);
     text_format(path, size, "%s%s%s", parent_path, *parent_path ? "/" : "", name);
-    return pack_entry(packer, &(struct tree_entry){.parent = parent, .name = name, .path = path},
-                      depth);
+    struct tree_entry entry = {.parent = parent, .name = name, .path = path};
+    bool packed = pack_entry(packer, &entry, depth);
+    packer->current = NULL;
+    return packed;
 }
 
 static bool pack_graft(struct packer *packer, struct tree_entry *entry, struct buffer *paths,
