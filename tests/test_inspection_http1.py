@@ -260,8 +260,14 @@ def test_the_chain_is_conformant_backdated_and_good_for_no_other_name(stage, scr
     stage.rig.stop()
     other = f"other.world.test:{stage.port}"
     stage.start("--to", other, "--allow", other, "--allow", f"GET https://{stage.to}/")
-    with pytest.raises(ssl.SSLCertVerificationError, match="permitted subtree violation"):
-        stage.sockets(to=other)
+
+    def is_refused_and_reported():
+        """The client hangs up at once, and its alert does not always get through first."""
+        with pytest.raises(ssl.SSLCertVerificationError, match="permitted subtree violation"):
+            stage.sockets(to=other)
+        time.sleep(0.1)
+        return "does not trust" in str(stage.bulkhead.events())
+    wait_for(is_refused_and_reported)
     assert "does not trust the sandbox's CA" in stage.rig.stop()
 
 
