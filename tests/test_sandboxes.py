@@ -1,10 +1,13 @@
 """Sandboxes that outlive one command: exec, cp, ps, logs, stop, rm, ports, users and setup."""
 import json
 import os
+import re
 import signal
 import socket
 import subprocess
 from concurrent.futures import ThreadPoolExecutor
+
+import pytest
 
 import world
 from support.product import assert_refused, children, is_running, own_lines, wait_for
@@ -183,32 +186,36 @@ def test_a_shell_in_tmux(bulkhead, scratch):
 
     def expect(text, *keys):
         tmux("send-keys", *keys) if keys else None
-        wait_for(lambda: text in tmux("capture-pane", "-p"), 90)
+        try:
+            wait_for(lambda: re.search(text, tmux("capture-pane", "-p")), 90)
+        except AssertionError:
+            pytest.fail(f"{text} never showed on this screen:\n{tmux('capture-pane', '-p')}")
 
     def modes():
         return tmux("display", "-p",
                     "#{alternate_on} #{cursor_flag} #{mouse_any_flag} #{scroll_region_upper}")
+    prompt = r"(?s:.*)/workspace #\s*\Z"
     tmux("new-session", "-d", "-x", "90", "-y", "30", "-c", bulkhead.workspace)
     try:
         expect("/workspace #",
                f"stty -g > before; {bulkhead.program[0]} run -qit --accel tcg --out note sh; "
                "echo status=$?; stty -g > after; echo left-$((6*7))", "Enter")
-        expect("30 90", "stty size", "Enter")
+        expect("30 90" + prompt, "stty size", "Enter")
         expect("- note", "vi note", "Enter")
         assert modes().startswith("1 ")
         expect("typed", "ityped")
         tmux("send-keys", "Escape")
-        expect("- note [Modified]")
-        expect("30 90", ":wq", "Enter")
+        expect(r"- note \[Modified]")
+        expect("30 90" + prompt, ":wq", "Enter")
         tmux("resize-window", "-x", "100", "-y", "40")
-        expect("40 100", "sleep 1; stty size", "Enter")
-        expect("up-2", "sh -c 'echo up-$((1+1)); exec sleep 1000'", "Enter")
-        expect("Stopped", "C-z")
-        tmux("send-keys", "clear; fg", "Enter")
-        wait_for(lambda: "Stopped" not in (screen := tmux("capture-pane", "-p"))
-                 and "sleep 1000" in screen)
-        expect("^C", "C-c")
-        expect("was-130", "echo was-$?", "Enter")
+        expect("40 100" + prompt, "until stty size | grep ^40; do sleep .1; done", "Enter")
+        expect("up-2", """awk 'BEGIN { print "up-" 1+1 } { print "on-" 1+2 }'""", "Enter")
+        expect("Stopped" + prompt, "C-z")
+        expect(r"fg\n(.*\n)*awk", "fg", "Enter")
+        expect("on-3", "Enter")
+        # Not its echo, which the guest's kernel leaves out if the shell is quick to turn that off.
+        expect("on-3" + prompt, "C-c")
+        expect("was-130" + prompt, "echo was-$?", "Enter")
         expect("left-42", r"printf '\033[?1049h\033[?25l\033[?1000h\033[5;9r'; exit 4", "Enter")
         assert modes() == "0 1 0 0\n" and "status=4" in tmux("capture-pane", "-p")
     finally:
