@@ -1,77 +1,46 @@
+/* OpenSSL 3's own way to a digest first sets up every algorithm that it has, which costs each
+ * process 2 MiB. The older functions run the same code without that. */
+#define OPENSSL_API_COMPAT 10101
 #include "base/digest.h"
 
-#include <openssl/crypto.h>
-#include <openssl/evp.h>
-#include <openssl/sha.h>
 #include <sys/stat.h>
 #include <unistd.h>
 
 #include "base/text.h"
 
-static void *resize_bytes(void *old, size_t size, const char *file, int line)
+void digester_add(struct digester *digester, const void *bytes, size_t length)
 {
-    (void)file;
-    (void)line;
-    return reallocate(old, size, 1);
+    INVARIANT(digester->has_begun || SHA256_Init(&digester->state));
+    digester->has_begun = true;
+    INVARIANT(SHA256_Update(&digester->state, bytes, length));
 }
 
-static void *allocate_bytes(size_t size, const char *file, int line)
-{
-    return resize_bytes(NULL, size, file, line);
-}
-
-/* OpenSSL crashes if an allocation fails while it sets itself up. */
-__attribute__((constructor)) static void end_when_memory_runs_out(void)
-{
-    CRYPTO_set_mem_functions(allocate_bytes, resize_bytes, NULL);
-}
-
-static EVP_MD_CTX *begin(void)
-{
-    EVP_MD_CTX *context = EVP_MD_CTX_new();
-    INVARIANT(context && EVP_DigestInit_ex(context, EVP_sha256(), NULL));
-    return context;
-}
-
-static struct digest finish(EVP_MD_CTX *context)
+struct digest digester_finish(struct digester *digester)
 {
     uint8_t raw[SHA256_DIGEST_LENGTH];
     struct digest out;
-    INVARIANT(EVP_DigestFinal_ex(context, raw, NULL));
-    EVP_MD_CTX_free(context);
+    digester_add(digester, "", 0);
+    INVARIANT(SHA256_Final(raw, &digester->state));
+    digester->has_begun = false;
     text_hex(out.hex, raw, sizeof raw);
     return out;
 }
 
 struct digest digest_of(const void *bytes, size_t length)
 {
-    EVP_MD_CTX *context = begin();
-    INVARIANT(EVP_DigestUpdate(context, bytes, length));
-    return finish(context);
-}
-
-void digester_add(struct digester *digester, const void *bytes, size_t length)
-{
-    if (!digester->state)
-        digester->state = begin();
-    INVARIANT(EVP_DigestUpdate(digester->state, bytes, length));
-}
-
-struct digest digester_finish(struct digester *digester)
-{
-    struct digest out = finish(digester->state ? digester->state : begin());
-    digester->state = NULL;
-    return out;
+    struct digester digester = {0};
+    digester_add(&digester, bytes, length);
+    return digester_finish(&digester);
 }
 
 bool digest_of_file(int fd, struct digest *out)
 {
     uint8_t block[64 * KIB];
-    EVP_MD_CTX *context = begin();
+    struct digester digester = {0};
     ssize_t count;
     for (off_t at = 0; (count = pread(fd, block, sizeof block, at)) > 0; at += count)
-        INVARIANT(EVP_DigestUpdate(context, block, (size_t)count));
-    *out = finish(context);
+        digester_add(&digester, block, (size_t)count);
+    *out = digester_finish(&digester);
     return count == 0;
 }
 
@@ -82,9 +51,9 @@ bool digest_of_identity(const char *path, const char *salt, struct digest *out)
         return false;
     const uint64_t facts[] = {status.st_ino, (uint64_t)status.st_size,
                               (uint64_t)status.st_ctim.tv_sec, (uint64_t)status.st_ctim.tv_nsec};
-    EVP_MD_CTX *context = begin();
-    INVARIANT(EVP_DigestUpdate(context, facts, sizeof facts));
-    INVARIANT(EVP_DigestUpdate(context, salt, strlen(salt)));
-    *out = finish(context);
+    struct digester digester = {0};
+    digester_add(&digester, facts, sizeof facts);
+    digester_add(&digester, salt, strlen(salt));
+    *out = digester_finish(&digester);
     return true;
 }

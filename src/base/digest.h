@@ -1,6 +1,8 @@
 /* SHA-256, as lower-case hexadecimal. */
 #pragma once
 
+#include <openssl/sha.h>
+
 #include "base/base.h"
 
 struct digest {
@@ -10,7 +12,8 @@ struct digest {
 struct digest digest_of(const void *bytes, size_t length);
 /* For bytes that come in pieces. A zeroed one is ready, and so is one that was finished. */
 struct digester {
-    void *state;
+    SHA256_CTX state;
+    bool has_begun;
 };
 
 void digester_add(struct digester *digester, const void *bytes, size_t length);
