@@ -14,5 +14,5 @@ executable('older-system', 'helpers/older_system.c', dependencies: dependency('l
   override_options: ['b_sanitize=none'])
 executable('jail-probe', 'helpers/jail_probe.c', dependencies: jail)
 executable('jail-page', 'helpers/jail_page.c', dependencies: jail)
-shared_module('failing-allocator', 'helpers/failing_allocator.c', name_prefix: '',
+shared_module('failing-libc', 'helpers/failing_libc.c', name_prefix: '',
   override_options: ['b_sanitize=none'])

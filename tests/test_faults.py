@@ -1,22 +1,25 @@
 """One fault at a time: all with `./dev test --faults`, or some with BULKHEAD_TEST_SAMPLES=N."""
 import collections
 import contextlib
+import itertools
 import os
 import re
+import shutil
 import signal
+import subprocess
+import tarfile
+import tempfile
 import time
 from pathlib import Path
 
 import pytest
 
 from support.bundles import export, problems
-from support.faults import SWEEP, Trials, adopt_orphans, descendants, some
-from support.product import PLAIN, own_lines
+from support.faults import Trials, adopt_orphans, descendants
+from support.injection import SWEEP, Saboteur, by_chance, some
+from support.product import own_lines
 
 pytestmark = pytest.mark.timeout(0 if SWEEP else 400)
-by_chance = pytest.mark.skipif(
-    not SWEEP and "BULKHEAD_TEST_SAMPLES" not in os.environ,
-    reason="where a fault lands differs from run to run; `./dev test --faults` tries them all")
 
 # What a host that is short of space, descriptors, memory or processes answers.
 ERRORS = {
@@ -25,8 +28,6 @@ ERRORS = {
     "EMFILE": "openat pipe2 socket socketpair epoll_create1 signalfd4 eventfd2 memfd_create "
               "pidfd_open",
     "ENOBUFS": "connect sendmsg", "EAGAIN": "clone clone3", "EIO": "getdents64 fsync"}
-# glibc crashes if it cannot set up its name services, which happens before anything is started.
-FIRST_ALLOCATION = 40
 ERROR_OF = {call: error for error, calls in ERRORS.items() for call in calls.split()}
 
 
@@ -44,29 +45,78 @@ def trials(bulkhead, serve, templates):
     adopt_orphans(False)
 
 
-def calls_of(trials, trace):
-    """Those of the supervisor's main thread, as (name, its nth use)."""
+def faults_of(trials, trace, since="", until="exited with"):
+    """For strace: each call of the supervisor's main thread fails, and each is its last."""
     trials.run_well("strace", "-o", trace, "-e", f"trace={','.join(ERROR_OF)}")
-    text = trace.read_text()
-    counts, calls = collections.Counter(), []
-    for call in re.finditer(r"^(\w+)\(.*", text, re.M):
-        counts[call[1]] += 1
-        is_alike = call[1] == "pwrite64" and counts[call[1]] > 3  # the blocks of the disk
-        if not is_alike and not re.search(r'\.so[.\d]*"|ld\.so|^write\(2,', call[0]):
-            calls.append((call[1], counts[call[1]]))
-    return calls
+    text, counts, names = trace.read_text(), collections.Counter(), []
+    start = text.index(since)
+    for call in re.finditer(r"^(\w+)\(.*", text[:text.index(until, start)], re.M):
+        name = call[1]
+        counts[name] += 1
+        is_alike = names[-3:] == [name] * 3 and name in ("write", "pwrite64")
+        names.append(name)
+        if call.end() > start and not is_alike and not re.search(
+                r'\.so[.\d]*"|ld\.so|^write\(2,', call[0]):
+            yield f"{name}:when={counts[name]}:error={ERROR_OF[name]}"
+            yield f"{name}:when={counts[name]}:signal=KILL"
+
+
+def try_fault(trials, trace, fault):
+    process = trials.start("strace", "-o", trace, "-e", f"inject={fault}")
+    trials.judge(fault, process, was_killed="KILL" in fault)
 
 
 @by_chance
 def test_each_system_call_of_the_supervisor_fails_or_is_its_last(trials, scratch):
-    trace = scratch / "trace"
-    calls = calls_of(trials, trace)
-    faults = [*(f"{call}:when={nth}:error={ERROR_OF[call]}" for call, nth in some(calls, 8)),
-              *(f"{call}:when={nth}:signal=KILL" for call, nth in some(calls, 3))]
-    for fault in faults:
-        process = trials.start("strace", "-o", trace, "-e", f"inject={fault}")
-        trials.judge(fault, process, was_killed="KILL" in fault)
+    for fault in some(faults_of(trials, scratch / "trace"), 10):
+        try_fault(trials, scratch / "trace", fault)
     trials.conclude()
+
+
+@by_chance
+def test_a_template_is_saved_whole_or_not_at_all(trials, scratch, templates):
+    def forget_templates():
+        for path in templates.glob("[0-9a-f]*"):
+            path.unlink()
+    forget_templates()
+    whole = None
+    for fault in some(faults_of(trials, scratch / "trace", r'\"stop', r'\"cont'), 1):
+        whole = whole or next(templates.glob("[0-9a-f]*")).stat().st_size
+        forget_templates()
+        try_fault(trials, scratch / "trace", fault)
+        assert all(path.stat().st_size > 0.9 * whole for path in templates.glob("[0-9a-f]*"))
+    forget_templates()
+    trials.conclude()
+    assert len(os.listdir(templates)) == 1
+
+
+@contextlib.contextmanager
+def small_disk(path):
+    """Keeps what is there."""
+    kept = shutil.copytree(path, path.with_name("kept"))
+    subprocess.check_call(["mount", "-t", "tmpfs", "-o", "size=16m,mode=700", "small", path])
+    try:
+        yield shutil.copytree(kept, path, dirs_exist_ok=True)
+    finally:
+        subprocess.check_call(["umount", "--lazy", path])
+
+
+def fill(disk, leaving):
+    """Returns the ballast, which has no name."""
+    ballast, status = tempfile.TemporaryFile(dir=disk), os.statvfs(disk)
+    os.posix_fallocate(ballast.fileno(), 0, (status.f_bavail - leaving) * status.f_frsize)
+    return ballast
+
+
+@pytest.mark.parametrize("place, most", [("home/state", 60), ("workspace", 3)])
+def test_the_disk_is_full_after_each_block(trials, scratch, place, most):
+    with small_disk(scratch / place) as disk:
+        for blocks in {0, *some(range(most), 2)}:
+            with fill(disk, blocks):
+                process = trials.start()
+                trials.judge(f"{blocks} blocks free", process)
+            assert blocks > 0 or process.returncode == 125
+        trials.conclude()
 
 
 def test_descriptors_run_out(trials):
@@ -76,12 +126,17 @@ def test_descriptors_run_out(trials):
 
 
 @by_chance
-def test_each_allocation_of_the_supervisor_fails(trials, scratch):
-    env = {**trials.bulkhead.env, "LD_PRELOAD": PLAIN / "tests/failing-allocator.so",
-           "ALLOCATION_COUNT": scratch / "count"}
-    trials.run_well(env=env)
-    for nth in some(range(FIRST_ALLOCATION, int((scratch / "count").read_text())), 8):
-        trials.judge(f"allocation {nth}", trials.start(env={**env, "FAIL_ALLOCATION": str(nth)}))
+@pytest.mark.parametrize("victim", ["bulkhead", "bulkhead-gate", "bulkhead-unpacker"])
+def test_each_allocation_fails(trials, scratch, victim):
+    saboteur = Saboteur(scratch, victim)
+    trials.program = saboteur.directory / "bulkhead"
+    trials.run_well()
+    saboteur.fail(0)
+    trials.run_well()
+    for nth in some(saboteur.all_so_far(), 4):
+        saboteur.fail(nth)
+        trials.judge(f"allocation {nth}", trials.start())
+    saboteur.fail(0)
     trials.conclude()
 
 
@@ -146,3 +201,27 @@ def test_commands_against_each_other(bulkhead, scratch):
         assert os.listdir(bulkhead.workspace) == ["file"]
         assert (bulkhead.workspace / "file").read_text() in ("before\n", "after\n")
     assert problems(bulkhead, export(bulkhead, "--all", name=scratch / "all.tar")[0]) == []
+
+
+@by_chance
+def test_commands_against_each_other_on_one_image(bulkhead, scratch):
+    """A run that has begun keeps its image, and any other finds a whole one or none."""
+    tars = [scratch / f"{word}.tar" for word in ("one", "other")]
+    for path in tars:
+        with tarfile.open(path, "w") as root:
+            root.add(os.path.realpath("/bin/busybox"), "bin/cat")
+            (scratch / "word").write_text(path.stem)
+            root.add(scratch / "word", "word")
+    commands = [*(["image", "import", path, "same"] for path in tars), ["image", "rm", "same"],
+                ["run", "--accel", "tcg", "--cold", "--image", "same", "cat", "/word"],
+                ["image", "ls"]]
+    for order in some(itertools.islice(itertools.permutations(commands), 0, None, 5), 1):
+        assert bulkhead(*commands[0]).returncode == 0
+        for command, process in [(command, bulkhead.spawn(*command)) for command in order]:
+            out, err = process.communicate(timeout=90)
+            if process.returncode != 0:
+                assert command[0] == "run" and b"same" in err and b"internal" not in err, err
+            elif command[0] == "run":
+                assert out in (b"one", b"other")
+        bulkhead("image", "rm", "same")
+        assert not list(bulkhead.home.glob("state/images/*.squashfs"))

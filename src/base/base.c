@@ -1,5 +1,6 @@
 #include "base/base.h"
 
+#include <errno.h>
 #include <string.h>
 #include <unistd.h>
 
@@ -12,14 +13,24 @@ void invariant_failed(const char *file, int line)
     __builtin_trap(); /* abort() needs system calls that the jails do not have */
 }
 
+static _Noreturn void end_for_memory(void)
+{
+    say("the host is out of memory");
+    say_settle();
+    _exit(EXIT_OWN_FAILURE);
+}
+
 static void *or_exit(void *memory)
 {
-    if (!memory) {
-        say("the host is out of memory");
-        say_settle();
-        _exit(EXIT_OWN_FAILURE);
-    }
+    if (!memory)
+        end_for_memory();
     return memory;
+}
+
+void end_if_out_of_memory(void)
+{
+    if (errno == ENOMEM || errno == ENOBUFS)
+        end_for_memory();
 }
 
 void *allocate(size_t count, size_t size)

@@ -32,6 +32,8 @@ enum {
 void *allocate(size_t count, size_t size);
 void *reallocate(void *old, size_t count, size_t size);
 char *copy_string(const char *text);
+/* The same for a call that has failed, where the caller would take that for its peer's end. */
+void end_if_out_of_memory(void);
 
 static inline void free_at_exit(void *pointer)
 {

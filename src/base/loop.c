@@ -97,23 +97,24 @@ bool watch_try(struct loop *loop, struct watch *watch, uint32_t events)
     return true;
 }
 
-void watch_set(struct loop *loop, struct watch *watch, uint32_t events)
+static _Noreturn void end_unwatched(void)
 {
-    if (watch_try(loop, watch, events))
-        return;
-    struct error error;
-    error_set(
-        &error,
-        "cannot watch a descriptor: the host is out of memory, or of fs.epoll.max_user_watches");
-    say("%s", error.text);
+    say("cannot watch a descriptor: the host is out of memory, or of fs.epoll.max_user_watches");
     say_settle();
     _exit(EXIT_OWN_FAILURE);
+}
+
+void watch_set(struct loop *loop, struct watch *watch, uint32_t events)
+{
+    if (!watch_try(loop, watch, events))
+        end_unwatched();
 }
 
 void watch_rearm(struct loop *loop, struct watch *watch)
 {
     struct epoll_event wanted = {.events = watch->events, .data.ptr = watch};
-    INVARIANT(epoll_ctl(loop->fd, EPOLL_CTL_MOD, watch->fd, &wanted) == 0);
+    if (epoll_ctl(loop->fd, EPOLL_CTL_MOD, watch->fd, &wanted) < 0)
+        end_unwatched();
 }
 
 void watch_close(struct loop *loop, struct watch *watch)

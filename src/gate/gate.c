@@ -4,7 +4,6 @@
 #include <unistd.h>
 
 #include "base/error.h"
-#include "base/io.h"
 #include "frame/headers.h"
 
 enum {
@@ -25,7 +24,7 @@ void gate_tell(struct gate *gate, const struct gate_message *message)
 {
     /* This may block. The supervisor always reads, and until it does nothing should pass. */
     uint8_t bytes[GATE_MESSAGE_MAX];
-    if (!write_all(gate->control.fd, bytes, gate_message_encode(message, bytes)))
+    if (!packet_tell(gate->control.fd, bytes, gate_message_encode(message, bytes)))
         gate->stopping = true;
 }
 

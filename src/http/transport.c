@@ -76,12 +76,15 @@ bool transport_write(struct transport *transport)
     struct buffer *out = &transport->out;
     size_t before = out->length;
     while (transport->may_write && out->length && !transport->deaf && !transport->shut) {
+        errno = 0;
         ssize_t count = outcome_of(
             transport, transport->tls
                            ? SSL_write(transport->tls, buffer_bytes(out), (int)out->length)
                            : write(transport->watch.fd, buffer_bytes(out), out->length));
         transport->may_write = count != NOT_NOW;
         transport->deaf = count == 0 || count == -1;
+        if (transport->deaf)
+            end_if_out_of_memory();
         buffer_consume(out, (size_t)MAX(count, 0));
         transport->sent += (size_t)MAX(count, 0);
     }
@@ -121,6 +124,26 @@ void transport_close(struct transport *transport, struct loop *loop)
     if (transport->watch.ready)
         watch_close(loop, &transport->watch);
     *transport = (struct transport){.sent = transport->sent, .received = transport->received};
+}
+
+static void *resize_for_openssl(void *old, size_t size, const char *file, int line)
+{
+    (void)file;
+    (void)line;
+    return reallocate(old, size, 1);
+}
+
+static void *allocate_for_openssl(size_t size, const char *file, int line)
+{
+    (void)file;
+    (void)line;
+    return reallocate(NULL, size, 1);
+}
+
+/* After some failed allocations OpenSSL crashes, and after others it never works again. */
+__attribute__((constructor)) static void end_when_memory_runs_out(void)
+{
+    CRYPTO_set_mem_functions(allocate_for_openssl, resize_for_openssl, NULL);
 }
 
 SSL_CTX *transport_prepare(const SSL_METHOD *method)

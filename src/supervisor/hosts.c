@@ -37,15 +37,19 @@ static void *run_errands(void *socket_number)
 {
     AUTO_CLOSE int socket = (int)(intptr_t)socket_number;
     const struct addrinfo hints = {.ai_socktype = SOCK_STREAM};
-    for (struct errand errand; read(socket, &errand, sizeof errand) == sizeof errand;) {
+    ssize_t count;
+    for (struct errand errand; (count = read(socket, &errand, sizeof errand)) == sizeof errand;) {
         struct addrinfo *list;
         errand.resolution.failure = getaddrinfo(errand.name, NULL, &hints, &list);
         if (errand.resolution.failure == 0) {
             choose_addresses(list, &errand.resolution);
             freeaddrinfo(list);
         }
-        send(socket, &errand, sizeof errand, MSG_NOSIGNAL);
+        if ((count = send(socket, &errand, sizeof errand, MSG_NOSIGNAL)) < 0)
+            break;
     }
+    if (count < 0)
+        end_if_out_of_memory();
     return NULL;
 }
 

@@ -1,6 +1,5 @@
 #include "supervisor/inspection_peer.h"
 
-#include <errno.h>
 #include <poll.h>
 #include <sys/mman.h>
 #include <sys/socket.h>
@@ -25,8 +24,7 @@ static void send_waiting(struct inspection_peer *peer)
 {
     for (struct list *node = peer->outbox.next, *next; node != &peer->outbox; node = next) {
         struct packet *packet = CONTAINER_OF(node, struct packet, node);
-        if (!send_with_fd(peer->control.fd, packet->bytes, packet->length, packet->fd) &&
-            (errno == EAGAIN || errno == ETOOMANYREFS || errno == ENOBUFS))
+        if (!packet_offer(peer->control.fd, packet->bytes, packet->length, packet->fd))
             break;
         next = node->next;
         list_remove(node);

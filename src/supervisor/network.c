@@ -1,6 +1,5 @@
 #include "supervisor/network.h"
 
-#include <errno.h>
 #include <poll.h>
 #include <sys/resource.h>
 
@@ -33,8 +32,7 @@ static void send_waiting(struct network *network)
         memcpy(&next, buffer_bytes(&network->outbox), sizeof next);
         int fd = next.has_socket ? flows_socket(&network->flows, next.id) : next.own_fd;
         if ((fd >= 0 || !next.has_socket) &&
-            !send_with_fd(network->control.fd, next.bytes, next.length, fd) &&
-            (errno == EAGAIN || errno == ETOOMANYREFS || errno == ENOBUFS))
+            !packet_offer(network->control.fd, next.bytes, next.length, fd))
             break;
         close_fd(&next.own_fd);
         buffer_consume(&network->outbox, sizeof next);

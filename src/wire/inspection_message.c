@@ -2,7 +2,6 @@
 
 #include <unistd.h>
 
-#include "base/io.h"
 #include "wire/codec.h"
 
 static void describe_request(struct codec *codec, struct inspection_message *message)
@@ -91,7 +90,7 @@ enum arrival inspection_message_receive(int socket, struct inspection_message *o
 void inspection_tell(const struct inspection_message *message)
 {
     uint8_t bytes[INSPECTION_MESSAGE_MAX];
-    if (!write_all(INSPECTION_CONTROL_FD, bytes, inspection_message_encode(message, bytes)))
+    if (!packet_tell(INSPECTION_CONTROL_FD, bytes, inspection_message_encode(message, bytes)))
         _exit(0);
 }
 

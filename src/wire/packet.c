@@ -20,7 +20,25 @@ enum arrival packet_receive(int socket, uint8_t *bytes, size_t *length, int *fd)
     passed_fds_close(&passed);
     if (count < 0 && (errno == EAGAIN || errno == EINTR))
         return NOTHING_YET;
+    if (count < 0)
+        end_if_out_of_memory();
     return count > 0 || (count < 0 && errno == EMSGSIZE) ? MALFORMED : PEER_GONE;
+}
+
+bool packet_offer(int socket, const uint8_t *bytes, size_t length, int fd)
+{
+    if (send_with_fd(socket, bytes, length, fd))
+        return true;
+    end_if_out_of_memory();
+    return errno != EAGAIN && errno != ETOOMANYREFS;
+}
+
+bool packet_tell(int socket, const uint8_t *bytes, size_t length)
+{
+    if (write_all(socket, bytes, length))
+        return true;
+    end_if_out_of_memory();
+    return false;
 }
 
 enum arrival packet_reject(int *fd)

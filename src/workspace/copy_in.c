@@ -27,7 +27,10 @@ static bool holds_home(const char *directory, const char *home)
 
 bool workspace_open(struct workspace *workspace, const char *path, struct error *error)
 {
+    errno = 0;
     const struct passwd *user = getpwuid(getuid());
+    if (!user)
+        end_if_out_of_memory();
     AUTO_CLOSE int fd = open(path, O_RDONLY | O_DIRECTORY | O_CLOEXEC);
     if (fd < 0 || !realpath(path, workspace->path))
         return fail_errno(error, "cannot use %s as the workspace", path);

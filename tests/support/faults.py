@@ -3,7 +3,6 @@ import contextlib
 import ctypes
 import json
 import os
-import random
 import shutil
 import subprocess
 import time
@@ -11,19 +10,11 @@ from pathlib import Path
 
 import world
 from support.bundles import export
+from support.injection import Verdicts
 from support.product import PLAIN, is_running, own_lines, wait_for
 from support.servers import echo
 
-SWEEP = bool(os.environ.get("BULKHEAD_TEST_SWEEP"))
 PR_SET_CHILD_SUBREAPER = 36
-
-
-def some(faults, count):
-    """All of them in a sweep, and else a sample that BULKHEAD_TEST_SEED chooses."""
-    faults = list(faults)
-    count *= int(os.environ.get("BULKHEAD_TEST_SAMPLES", 1))
-    chance = random.Random(os.environ.get("BULKHEAD_TEST_SEED", "1"))
-    return faults if SWEEP else chance.sample(faults, min(count, len(faults)))
 
 
 def descendants(pid):
@@ -41,10 +32,11 @@ def adopt_orphans(on):
 
 class Trials:
     def __init__(self, bulkhead, serve, templates):
-        self.bulkhead, self.wrong, self.count = bulkhead, [], 0
+        self.bulkhead, self.verdicts = bulkhead, Verdicts()
         self.allowed, self.denied = serve(echo), serve(echo)
         self.strangers = set(descendants(os.getpid()))
-        bulkhead.program = [PLAIN / "bulkhead"]
+        self.program = PLAIN / "bulkhead"
+        bulkhead.program = [self.program]
         (bulkhead.workspace / "input").write_text("payload\n")
         # Templates of their own, since a fault may discard one.
         bulkhead.without_templates().symlink_to(templates)
@@ -52,7 +44,7 @@ class Trials:
     def start(self, *wrapper, timeout="30s", **options):
         script = (f"nc {world.SERVER} {self.denied.port} < input 2> /dev/null; "
                   f"nc a.world.test {self.allowed.port} < made | tee answer")
-        command = [*wrapper, PLAIN / "bulkhead", "run", "--accel", "tcg", "--timeout", timeout,
+        command = [*wrapper, self.program, "run", "--accel", "tcg", "--timeout", timeout,
                    "--allow", f"a.world.test:{self.allowed.port}", "--setup", "cp input made",
                    "--out", "answer", "--result", self.bulkhead.home / "result.json",
                    "--", "sh", "-c", script]
@@ -97,23 +89,22 @@ class Trials:
         assert os.listdir(self.bulkhead.workspace) == ["input"]
 
     def judge(self, fault, process, was_killed=False):
-        self.count += 1
-        err = b""
-        try:
-            out, err = process.communicate(timeout=90)
+        with self.verdicts.on(fault):
+            try:
+                out, err = process.communicate(timeout=90)
+            finally:
+                process.kill()
             try:
                 self.check_ending(process, out, err.decode(), was_killed)
+                self.verdicts.note(f"ended with {process.returncode}")
+            except AssertionError as error:
+                raise AssertionError(error, process.returncode, own_lines(err.decode()))
             finally:
                 # A later run sweeps up what one that could not tidy has left.
                 self.check_remains(was_killed or b"out of memory" in err)
-        except (AssertionError, OSError, ValueError, subprocess.TimeoutExpired) as error:
-            process.kill()
-            self.wrong.append(f"{fault}: {process.returncode} {error!r} {own_lines(err.decode())}")
-            print(self.wrong[-1], flush=True)
 
     def conclude(self):
-        print(f"{self.count} faults tried")
-        assert self.count and not self.wrong
+        self.verdicts.conclude()
         self.run_well()
         gaps = export(self.bulkhead, "--all", name=self.bulkhead.home / "all.tar")[1]["gaps"]
         assert not [gap for gap in gaps if "altered" in gap]

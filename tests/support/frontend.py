@@ -68,13 +68,13 @@ class Ring:
 
 class Frontend:
     def __init__(self, path, size=256, receive_slot=4096):
+        self.connect(path)
         self.memory_fd = os.memfd_create("guest")
         os.ftruncate(self.memory_fd, MEMORY_SIZE)
         self.memory = mmap.mmap(self.memory_fd, MEMORY_SIZE)
         self.rx = Ring(self.memory, 0, size, receive_slot)
         self.tx = Ring(self.memory, 1, size, 0x10100)
         self.regions = [(0, MEMORY_SIZE, VMM_BASE, 0)]
-        self.connect(path)
 
     def connect(self, path):
         self.socket = socket.socket(socket.AF_UNIX)
@@ -190,4 +190,5 @@ class Frontend:
         for ring in self.rx, self.tx:
             for fd in ring.kick_fd, ring.call_fd, ring.error_fd:
                 os.close(fd)
+        self.memory.close()
         os.close(self.memory_fd)

@@ -1,0 +1,127 @@
+/* Preloaded, it fails one allocation or one system call of that one process. It does so in libc,
+ * because a jail kills a process whose call a tracer has changed. The file that FAULT_TALLY names
+ * says which is to fail, and keeps their count even if the process is killed. */
+#undef _FORTIFY_SOURCE
+#include <dlfcn.h>
+#include <errno.h>
+#include <fcntl.h>
+#include <pthread.h>
+#include <stdatomic.h>
+#include <stdbool.h>
+#include <stdlib.h>
+#include <string.h>
+#include <sys/syscall.h>
+
+void *__libc_malloc(size_t size);
+void *__libc_calloc(size_t count, size_t size);
+void *__libc_realloc(void *old, size_t size);
+long syscall(long number, ...); /* its header would declare what is defined below */
+
+enum kind {
+    ALLOCATIONS,
+    SYSTEM_CALLS
+};
+
+static struct tally {
+    long kind;
+    long doomed; /* 0 for none */
+    atomic_long made;
+    char failed[16];
+} *tally;
+
+/* glibc's name services crash or stay broken after some failed allocations, so each of their
+ * calls counts as one. */
+static _Thread_local bool in_name_services;
+static int (*real_getaddrinfo)(const char *, const char *, const void *, void *);
+static void *(*real_getpwuid)(unsigned);
+
+static void spare_child(void)
+{
+    tally = NULL;
+}
+
+__attribute__((constructor)) static void begin(void)
+{
+    const long read_and_write = 3, shared = 1;
+    const char *path = getenv("FAULT_TALLY");
+    int fd = path ? open(path, O_RDWR) : -1;
+    long address = syscall(SYS_mmap, 0, sizeof *tally, read_and_write, shared, fd, 0);
+    if (address == -1 || pthread_atfork(NULL, NULL, spare_child) != 0)
+        abort();
+    syscall(SYS_close, fd);
+    real_getaddrinfo = dlsym(RTLD_NEXT, "getaddrinfo");
+    real_getpwuid = dlsym(RTLD_NEXT, "getpwuid");
+    unsetenv("LD_PRELOAD");
+    tally = (struct tally *)address; /* NOLINT(performance-no-int-to-ptr) */
+}
+
+static bool fails(enum kind kind, const char *name, int error)
+{
+    if (!tally || in_name_services || tally->kind != kind || ++tally->made != tally->doomed)
+        return false;
+    memcpy(tally->failed, name, strlen(name));
+    errno = error;
+    return true;
+}
+
+void *malloc(size_t size)
+{
+    return fails(ALLOCATIONS, "malloc", ENOMEM) ? NULL : __libc_malloc(size);
+}
+
+void *calloc(size_t count, size_t size)
+{
+    return fails(ALLOCATIONS, "calloc", ENOMEM) ? NULL : __libc_calloc(count, size);
+}
+
+void *realloc(void *old, size_t size)
+{
+    return fails(ALLOCATIONS, "realloc", ENOMEM) ? NULL : __libc_realloc(old, size);
+}
+
+int getaddrinfo(const char *name, const char *service, const void *hints, void *found);
+int getaddrinfo(const char *name, const char *service, const void *hints, void *found)
+{
+    const int eai_memory = -10;
+    if (fails(ALLOCATIONS, "getaddrinfo", ENOMEM))
+        return eai_memory;
+    in_name_services = true;
+    int outcome = real_getaddrinfo(name, service, hints, found);
+    in_name_services = false;
+    return outcome;
+}
+
+void *getpwuid(unsigned user);
+void *getpwuid(unsigned user)
+{
+    if (fails(ALLOCATIONS, "getpwuid", ENOMEM))
+        return NULL;
+    in_name_services = true;
+    void *entry = real_getpwuid(user);
+    in_name_services = false;
+    return entry;
+}
+
+#define MAY_FAIL(function, call, error)                                                       \
+    long function(long a, long b, long c, long d, long e, long f);                            \
+    long function(long a, long b, long c, long d, long e, long f)                             \
+    {                                                                                         \
+        return fails(SYSTEM_CALLS, #call, error) ? -1 : syscall(SYS_##call, a, b, c, d, e, f); \
+    }
+
+/* Those that are left out cannot fail on a descriptor that is open. */
+MAY_FAIL(read, read, ENOMEM)
+MAY_FAIL(recvmsg, recvmsg, ENOMEM)
+MAY_FAIL(write, write, ENOBUFS)
+MAY_FAIL(writev, writev, ENOBUFS)
+MAY_FAIL(sendmsg, sendmsg, ENOMEM)
+MAY_FAIL(connect, connect, ENOBUFS)
+MAY_FAIL(setsockopt, setsockopt, ENOMEM)
+MAY_FAIL(socket, socket, EMFILE)
+MAY_FAIL(socketpair, socketpair, EMFILE)
+MAY_FAIL(accept4, accept4, EMFILE)
+MAY_FAIL(mmap64, mmap, ENOMEM)
+MAY_FAIL(epoll_ctl, epoll_ctl, ENOMEM)
+#ifdef SYS_epoll_wait
+MAY_FAIL(epoll_wait, epoll_wait, EINTR)
+#endif
