@@ -27,9 +27,22 @@ static int add_permit(scmp_filter_ctx filter, const struct permit *permit, uint3
                                   tests);
 }
 
+/* After a failed allocation libseccomp may hang, crash or load another filter, so the heap is grown
+ * first. It is never given back, which the filter may forbid. */
+static void reserve_heap(void)
+{
+    void *blocks[5];
+    mallopt(M_TRIM_THRESHOLD, INT32_MAX);
+    for (size_t i = 0; i < COUNT_OF(blocks); i++)
+        blocks[i] = reallocate(NULL, 100, KIB); /* too small for a mapping of its own */
+    for (size_t i = 0; i < COUNT_OF(blocks); i++)
+        free(blocks[i]);
+}
+
 bool seccomp_enter(const struct jail *jail, struct error *error)
 {
     const struct jail_profile *profile = jail->profile;
+    reserve_heap();
     scmp_filter_ctx filter =
         seccomp_init(profile->foreign ? SCMP_ACT_ERRNO(ENOSYS) : SCMP_ACT_KILL_PROCESS);
     if (!filter)
@@ -40,8 +53,6 @@ bool seccomp_enter(const struct jail *jail, struct error *error)
             status = add_permit(filter, permit, SCMP_ACT_ALLOW);
     for (const struct permit *call = profile->feigned; call && call->name && !status; call++)
         status = add_permit(filter, call, SCMP_ACT_ERRNO(0));
-    /* libseccomp frees memory after loading, and giving it back to the kernel may be forbidden. */
-    mallopt(M_TRIM_THRESHOLD, INT32_MAX);
     if (!status)
         status = seccomp_load(filter);
     seccomp_release(filter);

@@ -5,6 +5,7 @@
 #include <dlfcn.h>
 #include <errno.h>
 #include <fcntl.h>
+#include <malloc.h>
 #include <pthread.h>
 #include <stdatomic.h>
 #include <stdbool.h>
@@ -29,11 +30,11 @@ static struct tally {
     char failed[16];
 } *tally;
 
-/* glibc's name services crash or stay broken after some failed allocations, so each of their
- * calls counts as one. */
-static _Thread_local bool in_name_services;
+static _Thread_local bool is_spared;
 static int (*real_getaddrinfo)(const char *, const char *, const void *, void *);
 static void *(*real_getpwuid)(unsigned);
+static void *(*real_seccomp_init)(unsigned);
+static void (*real_seccomp_release)(void *);
 
 static void spare_child(void)
 {
@@ -51,13 +52,16 @@ __attribute__((constructor)) static void begin(void)
     syscall(SYS_close, fd);
     real_getaddrinfo = dlsym(RTLD_NEXT, "getaddrinfo");
     real_getpwuid = dlsym(RTLD_NEXT, "getpwuid");
+    real_seccomp_init = dlsym(RTLD_NEXT, "seccomp_init");
+    real_seccomp_release = dlsym(RTLD_NEXT, "seccomp_release");
+    mallopt(M_TOP_PAD, 0); /* so that no slack in the heap hides a need to grow it */
     unsetenv("LD_PRELOAD");
     tally = (struct tally *)address; /* NOLINT(performance-no-int-to-ptr) */
 }
 
 static bool fails(enum kind kind, const char *name, int error)
 {
-    if (!tally || in_name_services || tally->kind != kind || ++tally->made != tally->doomed)
+    if (!tally || is_spared || tally->kind != kind || ++tally->made != tally->doomed)
         return false;
     memcpy(tally->failed, name, strlen(name));
     errno = error;
@@ -79,15 +83,17 @@ void *realloc(void *old, size_t size)
     return fails(ALLOCATIONS, "realloc", ENOMEM) ? NULL : __libc_realloc(old, size);
 }
 
+/* glibc's name services crash or stay broken after some failed allocations, so each of their calls
+ * counts as one. */
 int getaddrinfo(const char *name, const char *service, const void *hints, void *found);
 int getaddrinfo(const char *name, const char *service, const void *hints, void *found)
 {
     const int eai_memory = -10;
     if (fails(ALLOCATIONS, "getaddrinfo", ENOMEM))
         return eai_memory;
-    in_name_services = true;
+    is_spared = true;
     int outcome = real_getaddrinfo(name, service, hints, found);
-    in_name_services = false;
+    is_spared = false;
     return outcome;
 }
 
@@ -96,10 +102,36 @@ void *getpwuid(unsigned user)
 {
     if (fails(ALLOCATIONS, "getpwuid", ENOMEM))
         return NULL;
-    in_name_services = true;
+    is_spared = true;
     void *entry = real_getpwuid(user);
-    in_name_services = false;
+    is_spared = false;
     return entry;
+}
+
+/* Those of libseccomp cannot fail, as long as the heap need not grow for them. */
+static size_t heap_size;
+
+static size_t measure_heap(void)
+{
+    struct mallinfo2 heap = mallinfo2();
+    return heap.arena + heap.hblkhd;
+}
+
+void *seccomp_init(unsigned action);
+void *seccomp_init(unsigned action)
+{
+    is_spared = true;
+    heap_size = measure_heap();
+    return real_seccomp_init(action);
+}
+
+void seccomp_release(void *filter);
+void seccomp_release(void *filter)
+{
+    if (measure_heap() != heap_size)
+        __builtin_trap();
+    real_seccomp_release(filter);
+    is_spared = false;
 }
 
 #define MAY_FAIL(function, call, error)                                                       \

@@ -72,7 +72,7 @@ class Trials:
             # A connection that failed is told of, and leaves the status to the command.
             assert process.returncode in (0, 124, 125) and complaints, "it does not say why"
             assert process.returncode != 124 or "30s" not in process.args, "it hung"
-        assert "internal error" not in err
+        assert "internal error" not in err and "jail forbids" not in err
         assert b"payload\n".startswith(out)
 
     def check_remains(self, may_leave_staging):
