@@ -5,6 +5,8 @@ import subprocess
 import sys
 from pathlib import Path
 
+from fuzz.reach import lines_reached
+
 HERE = Path(__file__).resolve().parent
 BUILD = HERE.parent / "build/libfuzzer"
 TARGETS = sorted(path.stem for path in HERE.glob("*.c") if path.stem != "replay")
@@ -49,8 +51,9 @@ def search(target: str, seconds: int, found: Path) -> bool:
         print(f"{target}: FAILED", *[line for line in result.stderr.splitlines()
                                      if not re.match(r"#\d+\t", line)][-60:], sep="\n", flush=True)
         return False
-    print(f"{target}: {int(done[1]):,} runs in {seconds} s, {done[2]} edges, no finding",
-          flush=True)
+    reached, lines = lines_reached(target, found)
+    print(f"{target}: {int(done[1]):,} runs in {seconds} s, {done[2]} edges, "
+          f"{reached / lines:.0%} of {lines} lines, no finding", flush=True)
     return True
 
 
