@@ -63,7 +63,7 @@ workspace_sources = files(
   'workspace/change_report.c', 'workspace/changes.c', 'workspace/copy_in.c',
   'workspace/git_config.c', 'workspace/git_ignore.c', 'workspace/journal.c',
   'workspace/line_diff.c', 'workspace/manifest.c', 'workspace/replace.c',
-  'workspace/repository.c', 'workspace/results.c')
+  'workspace/repository.c', 'workspace/results.c', 'workspace/reviewed.c')
 workspace_needs = [wire, jail]
 workspace = declare_dependency(include_directories: headers, dependencies: workspace_needs,
   link_with: static_library('workspace', workspace_sources, include_directories: headers,

@@ -159,3 +159,20 @@ def test_a_sandbox_that_has_ended_can_still_be_applied(bulkhead):
     assert changes(bulkhead, "apply", "box") == {"result": ("added",)}
     wait_for(lambda: len(os.listdir(bulkhead.home / "state/sandboxes")) == 1)
     assert (bulkhead.workspace / "result").read_text() == "done\n"
+
+
+def test_what_changed_after_the_diff_is_refused_or_pointed_out(bulkhead, project):
+    before = snapshot(project)
+    edit(bulkhead, "echo fine >> text; rm gone")
+    assert_refused(bulkhead("apply", "--as-reviewed", "box"), "2 file(s)", "gone")
+    assert bulkhead("diff", "box").returncode == 0
+    edit(bulkhead, "echo slipped in >> text")
+    assert_refused(bulkhead("apply", "--as-reviewed", "box"), "1 file(s)", "text")
+    assert snapshot(project) == before
+    warned = bulkhead("apply", "box")
+    assert warned.returncode == 0 and "has not shown 1 file(s)" in warned.stderr
+    assert bulkhead("apply", "--undo", "box").returncode == 0
+    assert b"+slipped in" in bulkhead("diff", "box", "text").stdout
+    applied = bulkhead("apply", "--as-reviewed", "box")
+    assert (applied.returncode, applied.stderr) == (0, "")
+    assert (project / "text").read_text().endswith("in\n") and not (project / "gone").exists()

@@ -5,9 +5,10 @@
 #include "supervisor/transfer.h"
 #include "workspace/change_report.h"
 #include "workspace/journal.h"
+#include "workspace/reviewed.h"
 
 struct settings {
-    bool as_json, include_ignored, summary, undo;
+    bool as_json, include_ignored, summary, undo, as_reviewed;
 };
 
 struct review {
@@ -30,6 +31,7 @@ static const struct option_spec diff_options[] = {
 };
 
 static const struct option_spec apply_options[] = {
+    {"as-reviewed", 0, NULL, set_flag, AT(as_reviewed), "refuse what `diff` has not shown"},
     {"undo", 0, NULL, set_flag, AT(undo), "take back the last apply"},
     {"include-ignored", 0, NULL, set_flag, AT(include_ignored), "also new files that git ignores"},
     {"json", 0, NULL, set_flag, AT(as_json), "list the files as JSON"},
@@ -129,6 +131,8 @@ static int diff(const struct command *command, char **operands)
     struct error error;
     int status =
         open_review(&review, command, operands, &error) ? find_changes(&review, &error) : -1;
+    if (status == 0 && !reviewed_note(review.entry.path, &review.changes, &error))
+        status = -1;
     if (status == 0)
         print_changes(&review, !review.settings.summary);
     return close_review(&review, status, &error);
@@ -151,6 +155,25 @@ static bool check_links(const struct review *review, char **chosen, struct error
     return true;
 }
 
+static bool apply_changes(struct review *review, struct error *error)
+{
+    struct unreviewed unseen;
+    if (!reviewed_compare(review->entry.path, &review->changes, &unseen, error))
+        return false;
+    if (unseen.count > 0 && review->settings.as_reviewed)
+        return fail(error,
+                    "nothing was changed: `diff` has not shown %zu file(s) as they are now, such "
+                    "as %s; review them first",
+                    unseen.count, unseen.first);
+    if (!journal_apply(&review->journal, &review->changes, review->received, error))
+        return false;
+    if (unseen.count > 0 && unseen.had_diff)
+        notify("`diff` has not shown %zu file(s) as they are now, such as %s; --undo takes this "
+               "back, and --as-reviewed refuses such changes",
+               unseen.count, unseen.first);
+    return true;
+}
+
 static int apply(const struct command *command, char **operands)
 {
     struct review review = {.journal = {.lock = -1, .tree = -1}, .received = -1};
@@ -162,8 +185,7 @@ static int apply(const struct command *command, char **operands)
     } else if (status == 0 && (status = find_changes(&review, &error)) == 0) {
         if (review.changes.after.count == 0)
             notify("there is nothing to apply");
-        else if (!check_links(&review, operands + 1, &error) ||
-                 !journal_apply(&review.journal, &review.changes, review.received, &error))
+        else if (!check_links(&review, operands + 1, &error) || !apply_changes(&review, &error))
             status = -1;
     }
     if (status == 0)

@@ -87,14 +87,6 @@ void vault_set_value(struct vault *vault, const struct inspection_message *messa
     secret->expires = message->expires;
 }
 
-void vault_free(struct vault *vault)
-{
-    for (size_t i = 0; i < vault->count; i++)
-        for (size_t j = 0; j < COUNT_OF(vault->secrets[i].needles); j++)
-            free(vault->secrets[i].needles[j].text);
-    memset(vault, 0, sizeof *vault);
-}
-
 uint64_t vault_secrets_of(const struct vault *vault, const char *name)
 {
     uint64_t which = 0;

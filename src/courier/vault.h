@@ -37,7 +37,6 @@ struct vault {
 /* INSPECTION_SECRET and INSPECTION_VALUE. */
 void vault_declare(struct vault *vault, const struct inspection_message *message);
 void vault_set_value(struct vault *vault, const struct inspection_message *message);
-void vault_free(struct vault *vault);
 /* One bit for each secret of that host, on whichever port. */
 uint64_t vault_secrets_of(const struct vault *vault, const char *name);
 bool secret_is_available(const struct held_secret *secret);
