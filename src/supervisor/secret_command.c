@@ -30,9 +30,9 @@ static void read_output(struct watch *watch, uint32_t events)
     (void)events;
     struct minter *minter = CONTAINER_OF(watch, struct minter, output);
     ssize_t count = 1;
-    while (count > 0 && minter->printed_length < PRINTED_MAX) {
+    while (count > 0 && minter->printed_length <= PRINTED_MAX) {
         count = read(watch->fd, minter->printed + minter->printed_length,
-                     PRINTED_MAX - minter->printed_length);
+                     PRINTED_MAX + 1 - minter->printed_length);
         minter->printed_length += (size_t)MAX(count, 0);
     }
     if (count > 0) {
@@ -131,7 +131,7 @@ static bool spawn(struct minter *minter, struct error *error)
 static void run(struct minter *minter)
 {
     struct error error;
-    minter->printed = allocate(PRINTED_MAX + 1, 1);
+    minter->printed = allocate(PRINTED_MAX + 2, 1); /* one byte too many, and a terminator */
     minter->printed_length = 0;
     minter->fault = NULL;
     timer_start(minter->loop, &minter->timer, PATIENCE_MS);
