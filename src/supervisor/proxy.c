@@ -124,5 +124,9 @@ enum proxy_progress proxy_listen(struct proxy_exchange *exchange, int fd, struct
     if (recv(fd, place, wanted, 0) != (ssize_t)wanted)
         return conclude(0, error);
     reply->length += wanted;
+    if (!end && reply->length == REPLY_MAX) {
+        error_set(error, "the upstream proxy's answer has over 16 KiB of HTTP headers");
+        return PROXY_FAILED;
+    }
     return end ? conclude(status_of(text + start, end - start), error) : PROXY_WAITING;
 }
