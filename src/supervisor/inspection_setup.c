@@ -71,7 +71,10 @@ bool hand_over_users_trust(struct inspection_state *state, const char *path, str
     AUTO_BUFFER struct buffer pem = {0};
     struct inspection_message message = {.type = INSPECTION_TRUST};
     if (!read_file(path, CERTIFICATES_MAX, &pem, error))
-        return fail(error, "--upstream-ca: %s", error->text);
+        return pem.length > CERTIFICATES_MAX
+                   ? fail(error, "--upstream-ca: %s is over 16 MiB; leave out what is not needed",
+                          path)
+                   : fail(error, "--upstream-ca: %s", error->text);
     text_format(
         message.text, sizeof message.text,
         "--upstream-ca: %s has no certificate in PEM form; `openssl x509 -inform der` converts one",
