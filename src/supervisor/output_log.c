@@ -30,7 +30,7 @@ static bool begin_file(void)
     close_fd(&log_fd);
     renameat(log_directory, NEWER, log_directory, OLDER);
     log_fd = openat(log_directory, NEWER, O_WRONLY | O_CREAT | O_TRUNC | O_CLOEXEC, 0600);
-    log_size = 0;
+    log_size = strlen(HEADING);
     return write_all(log_fd, HEADING, strlen(HEADING));
 }
 
@@ -49,7 +49,7 @@ void output_log_add(uint8_t stream, const uint8_t *bytes, size_t length)
     put_le32(&out, length);
     pthread_mutex_lock(&lock);
     if (log_fd >= 0 &&
-        ((log_size >= OUTPUT_LOG_FILE_MAX && !begin_file()) ||
+        ((log_size + sizeof header + length > OUTPUT_LOG_FILE_MAX && !begin_file()) ||
          writev(log_fd, parts, COUNT_OF(parts)) != (ssize_t)(sizeof header + length))) {
         close_fd(&log_fd);
         say("the output log ends here, since it cannot be written; the disk may be full");
