@@ -20,7 +20,7 @@ static struct partial_packet *find_or_begin(struct reassembly *reassembly, struc
             ip_equal(partial->destination, packet->destination) &&
             gate->loop.now - partial->started < PATIENCE_MS)
             return partial;
-        if (chosen->in_use && (!partial->in_use || partial->started < chosen->started))
+        if (chosen->in_use && (!partial->in_use || partial->number < chosen->number))
             chosen = partial;
     }
     if (chosen->in_use)
@@ -32,6 +32,7 @@ static struct partial_packet *find_or_begin(struct reassembly *reassembly, struc
     chosen->source = packet->source;
     chosen->destination = packet->destination;
     chosen->started = gate->loop.now;
+    chosen->number = reassembly->begun++;
     return chosen;
 }
 

@@ -17,6 +17,7 @@ struct partial_packet {
     uint32_t id;
     struct ip_address source, destination;
     uint64_t started;
+    uint64_t number; /* in the order of arrival: a batch of frames has one time */
     uint32_t length; /* 0 until the last fragment is in */
     uint32_t filled, highest;
     uint8_t blocks[(IP_LENGTH_MAX + 1) / FRAGMENT_BLOCK / 8];
@@ -25,6 +26,7 @@ struct partial_packet {
 
 struct reassembly {
     struct partial_packet packets[PARTIAL_PACKETS_MAX];
+    uint64_t begun;
 };
 
 /* `packet` holds the fragment. If that completes it, it holds the whole until the next call. */
