@@ -180,7 +180,10 @@ bool session_follow(struct session *session, struct error *error)
         return helper_explain(&session->packer, "cannot copy the workspace", error);
     if (!guest_check(&session->guest, error))
         return false;
-    if (helper_failed(&session->unpacker))
+    /* Likewise the guest's reason for ending its stream early, which follows that end. */
+    bool guest_may_explain = session->guest.stage == GUEST_FINISHING &&
+                             session->guest.channel.streams[STREAM_RESULTS].ended;
+    if (helper_failed(&session->unpacker) && !guest_may_explain)
         return helper_explain(&session->unpacker, "cannot copy the results out", error);
     return stdio_check(error);
 }
