@@ -110,7 +110,7 @@ bool template_restore(struct vm_template *template, struct vmm *vmm)
     return restored;
 }
 
-static void remove_oldest(int directory)
+void templates_prune(int directory)
 {
     for (;;) {
         AUTO_STRINGS struct strings names = {0};
@@ -164,7 +164,7 @@ bool template_save(const struct vm_template *template, struct vmm *vmm, int disk
         (stream = monitor_start_migration(&monitor, false)) >= 0 &&
         read_to_end(stream, DEVICE_STATE_MAX, &devices) && monitor_await_migration(&monitor) &&
         store(template->path, parent, memory, disk, &devices))
-        remove_oldest(directory);
+        templates_prune(directory);
     close_fd(&stream);
     return resume(&monitor) ||
            fail(error, "QEMU did not go on after a template was taken; --cold takes none");

@@ -21,3 +21,5 @@ MUST_CHECK bool template_restore(struct vm_template *template, struct vmm *vmm);
 MUST_CHECK bool template_save(const struct vm_template *template, struct vmm *vmm, int disk,
                               struct error *error);
 void template_discard(struct vm_template *template);
+/* Removes those used longest ago, until the rest fit in TEMPLATES_SIZE_MAX. */
+void templates_prune(int directory);
