@@ -117,12 +117,6 @@ def test_p6_results_never_pass_through_a_link_or_into_git(bulkhead, scratch):
         ["left", "out", "absolute:"], ["left", "out", "dir/up:"], ["--out", "missing:", "the"]]
 
 
-def test_results_larger_than_the_disk_are_refused_whole(bulkhead):
-    result = bulkhead.shell("echo > a; truncate -s 1G sparse", "--disk", "16M", "--out", ".")
-    assert_refused(result, "results", "16M")
-    assert os.listdir(bulkhead.workspace) == []
-
-
 def test_a_workspace_larger_than_the_disk(bulkhead):
     (bulkhead.workspace / "big").write_bytes(bytes(20 * MIB))
     assert_refused(bulkhead.run("--disk", "16M", "true"), "workspace", "raise --disk")

@@ -88,8 +88,8 @@ def test_a_bad_ring_stops_its_queue_until_it_is_set_up_again(gate, rule, descrip
     assert served.stop()[rule] == 1 and f"({rule})" in served.stderr
 
 
-@pytest.mark.parametrize("field, value", [("size", 100), ("size", 0), ("size", 65536),
-                                          ("table", 0x10008), ("used", MEMORY_SIZE - 2052),
+@pytest.mark.parametrize("field, value", [("size", 100), ("size", 0), ("table", 0x10008),
+                                          ("used", MEMORY_SIZE - 2052),
                                           ("available", MEMORY_SIZE - 516)])
 def test_a_ring_must_be_aligned_and_wholly_mapped(gate, field, value):
     served = gate()
@@ -133,14 +133,6 @@ def test_replies_wait_for_enough_buffers_and_are_never_cut(gate):
     guest.post(3)
     guest.post(4)
     assert_answered(guest, request)
-
-
-def test_a_frame_that_can_never_fit_is_dropped(gate):
-    served = gate()
-    guest = served.frontend(receive_slot=256).start(without=vu.MERGEABLE)
-    guest.send(ping(1000))
-    assert_works(guest)
-    assert served.stop()["vq-rx-space"] == 1
 
 
 def test_notifications_follow_the_event_indexes(gate):

@@ -114,6 +114,18 @@ def test_a_hello_is_judged_however_it_is_split(flows, segment, record, share):
     assert_refused(connection, peer, write(connection, wrong, segment), DENIED)
 
 
+def test_a_hello_may_have_64_kib(flows):
+    def hello_of(size):
+        padding = size - len(records(message(key_share(60000), names(NAME))))
+        return records(message(key_share(60000 + padding), names(NAME)))
+    connection, peer = flows.open()
+    assert write(connection, hello_of(65536)) is None and receive(peer, 65536) == hello_of(65536)
+    connection, peer = flows.open()
+    assert write(connection, hello_of(65537)[:65535]) is None
+    connection.write(hello_of(65537)[65535:])
+    assert_refused(connection, peer, connection.until(lambda each: each.payload), UNDECODABLE)
+
+
 def test_what_could_hide_another_name_is_refused(flows):
     body = message(names(NAME))
     for data, alert in [

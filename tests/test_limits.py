@@ -11,6 +11,7 @@ from pathlib import Path
 import pytest
 
 import world
+from support.caps import capped, disk_use, peak_memory
 from support.guest_tcp import Connection
 from support.packets import (ACK, GATEWAY, RST, SYN, ip_frame, offload, ping_record, udp_body,
                              udp_record)
@@ -19,19 +20,6 @@ from support.servers import MIB, echo, world_socket
 
 pytestmark = pytest.mark.timeout(120)
 FLOWS = 16384
-
-
-def capped(bulkhead, data=256 * MIB):
-    """Sanitizers reserve too much for any cap, and would blur what is measured."""
-    bulkhead.program = ["prlimit", f"--data={data}", PLAIN / "bulkhead"]
-
-
-def peak_memory(pid):
-    return 1024 * int(re.search(r"VmHWM:\s*(\d+)", Path(f"/proc/{pid}/status").read_text())[1])
-
-
-def disk_use(directory):
-    return sum(512 * path.lstat().st_blocks for path in directory.rglob("*"))
 
 
 def query(number):

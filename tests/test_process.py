@@ -112,18 +112,6 @@ def test_the_deadline_covers_the_boot(bulkhead):
     assert bulkhead.run("--timeout", "0.1s", "true").returncode == 124
 
 
-def test_running_out_of_memory_is_reported_as_such(bulkhead):
-    result = bulkhead.run("--memory", "160M", "--result", "result.json", "awk",
-                          'BEGIN { for (s = "x"; ; s = s s) kept[n++] = s }')
-    assert_refused(result, "memory", "--memory", status=137)
-    assert result_of(bulkhead)["outcome"] == "out-of-memory"
-
-
-def test_writes_are_bounded_by_the_disk(bulkhead):
-    result = bulkhead.shell("cat /dev/zero > /big; du -m /big", "--disk", "32M")
-    assert "No space left" in result.stderr and 20 < int(result.stdout.split()[0]) <= 32
-
-
 def test_a_guest_that_dies_is_our_failure_not_the_commands(bulkhead):
     result = bulkhead.shell("echo c > /proc/sysrq-trigger", "--result", "result.json")
     assert_refused(result, "the VM stopped", "Kernel panic")

@@ -4,7 +4,7 @@ from pathlib import Path
 
 import pytest
 
-from support.product import SANITIZED
+from support.product import PLAIN, SANITIZED
 
 NAMES = sorted(path.name.removesuffix("_test.c")
                for path in Path(__file__).parent.glob("unit/*_test.c"))
@@ -14,3 +14,11 @@ NAMES = sorted(path.name.removesuffix("_test.c")
 def test_unit(name):
     result = subprocess.run([SANITIZED / f"tests/unit-{name}"], capture_output=True, text=True)
     assert result.returncode == 0, result.stdout + result.stderr
+
+
+@pytest.mark.timeout(120)
+@pytest.mark.parametrize("name, mebibytes", [
+    ("bridge_limits", 160), ("channel", 8), ("gate_limits", 64), ("storage_limits", 8),
+    ("tcp_timers", 64)])
+def test_a_unit_that_holds_limits_stays_under_a_cap(name, mebibytes):
+    subprocess.check_call(["prlimit", f"--data={mebibytes << 20}", PLAIN / f"tests/unit-{name}"])

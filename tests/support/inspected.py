@@ -113,17 +113,17 @@ class Rig:
     """tests/helpers/inspection_rig.c, with the real inspector and courier, unless a Python
     script is given for one."""
 
-    def __init__(self, bulkhead: Bulkhead, *arguments, **stand_ins):
+    def __init__(self, bulkhead: Bulkhead, *arguments, build=SANITIZED, **stand_ins):
         self.bulkhead, self.told = bulkhead, ""
         self.directory = Path(tempfile.mkdtemp(dir=bulkhead.home))
-        shutil.copy(SANITIZED / "tests/inspection-rig", self.directory)
+        shutil.copy(build / "tests/inspection-rig", self.directory)
         for role in "inspector", "courier":
             program = self.directory / f"bulkhead-{role}"
             if role in stand_ins:
                 program.write_text(f"#!{sys.executable}\n{stand_ins[role]}")
                 program.chmod(0o755)
             else:
-                program.symlink_to(SANITIZED / program.name)
+                program.symlink_to(build / program.name)
         bulkhead.program = [self.directory / "inspection-rig"]
         bulkhead.env.update(TOKEN=VALUE, SSL_CERT_FILE=os.devnull)
         self.process = bulkhead.spawn("--upstream-ca", certificate("ca.pem"), *arguments,

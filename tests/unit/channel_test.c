@@ -1,5 +1,6 @@
 /* The supervisor's end of the channel, against a guest that breaks the rules. */
-#include <fcntl.h>
+#include <limits.h>
+#include <sys/ioctl.h>
 #include <sys/socket.h>
 #include <unistd.h>
 
@@ -75,14 +76,30 @@ TEST(credit_cannot_exceed_the_window)
     assert_false(accepts(FRAME_CREDIT, STREAM_STDIN, (uint8_t[]){1, 0, 0, 0}, 4));
 }
 
-TEST(output_beyond_the_window_is_not_buffered)
+TEST(output_of_256_kib_is_held_behind_a_full_pipe_and_no_more)
 {
     static const uint8_t chunk[CHANNEL_CHUNK_MAX];
-    size_t taken = 0;
-    while (taken < 16 * MIB && accepts(FRAME_DATA, STREAM_STDOUT, chunk, sizeof chunk))
-        taken += sizeof chunk;
-    assert_in_range(taken, STREAM_WINDOW,
-                    STREAM_WINDOW + (size_t)fcntl(stdout_reader, F_GETPIPE_SZ));
+    while (write(guest.channel.streams[STREAM_STDOUT].watch.fd, chunk, sizeof chunk) > 0)
+        continue;
+    for (size_t held = 0; held < 256 * KIB; held += sizeof chunk)
+        assert_true(accepts(FRAME_DATA, STREAM_STDOUT, chunk, sizeof chunk));
+    assert_false(accepts(FRAME_DATA, STREAM_STDOUT, chunk, 1));
+}
+
+/* Init sends the command's output with the same code. */
+TEST(a_sender_waits_after_256_kib)
+{
+    static uint8_t chunk[CHANNEL_CHUNK_MAX];
+    int waiting;
+    assert_true(set_nonblocking(init_end));
+    for (size_t sent = 0; sent <= 256 * KIB; sent += PIPE_BUF) {
+        assert_true(write_all(stdin_writer, chunk, sent < 256 * KIB ? PIPE_BUF : 1));
+        loop_turn(&loop, true);
+        assert_int_equal(read(init_end, chunk, sizeof chunk),
+                         sent < 256 * KIB ? CHANNEL_HEADER_SIZE + PIPE_BUF : -1);
+    }
+    assert_int_equal(ioctl(stdin_writer, FIONREAD, &waiting), 0);
+    assert_int_equal(waiting, 1);
 }
 
 #define WITH_GUEST(name) cmocka_unit_test_setup_teardown(name, set_up, tear_down)
@@ -95,7 +112,8 @@ int main(void)
         WITH_GUEST(a_huge_length_is_refused_before_its_bytes_come),
         WITH_GUEST(data_needs_a_stream_that_we_opened),
         WITH_GUEST(credit_cannot_exceed_the_window),
-        WITH_GUEST(output_beyond_the_window_is_not_buffered),
+        WITH_GUEST(output_of_256_kib_is_held_behind_a_full_pipe_and_no_more),
+        WITH_GUEST(a_sender_waits_after_256_kib),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
 }

@@ -47,12 +47,16 @@ static void do_nothing(struct link *link)
 
 struct rig *rig_new(void)
 {
-    const struct gate_config config = {.mtu = MTU_DEFAULT, .max_flows = 16};
+    return rig_new_with(&(struct gate_config){.mtu = MTU_DEFAULT, .max_flows = 16});
+}
+
+struct rig *rig_new_with(const struct gate_config *config)
+{
     struct rig *rig = allocate(1, sizeof *rig);
     int control;
     signal(SIGPIPE, SIG_IGN); /* as in the gate's jail */
     INVARIANT(make_socket_pair(SOCK_SEQPACKET, &rig->supervisor, &control) &&
-              set_nonblocking(control) && gate_open(&rig->gate, &config, control));
+              set_nonblocking(control) && gate_open(&rig->gate, config, control));
     rig->link = (struct link){.gate = &rig->gate,
                               .features = BH_FEATURES_DEFAULT,
                               .detach = do_nothing,

@@ -16,6 +16,7 @@ struct rig {
 };
 
 struct rig *rig_new(void);
+struct rig *rig_new_with(const struct gate_config *config);
 void rig_free(struct rig *rig);
 /* The process's one rig, as good as new. Fuzzers cannot afford a fresh one for each input. */
 struct rig *rig_shared(void);

@@ -118,11 +118,31 @@ TEST(a_half_closed_flow_lives_as_long_as_the_guest_answers)
     assert_false(was_closed());
 }
 
-TEST(a_flow_that_the_guest_forgot_is_reclaimed)
+static void assert_reset_after(uint64_t milliseconds)
 {
-    while (silence() != 0)
-        continue;
+    assert_false(was_closed());
+    assert_int_equal(silence(), milliseconds);
+    assert_true(rig->last.flags & FLAG_RST);
     assert_true(was_closed());
+}
+
+TEST(data_is_retransmitted_12_times_and_then_given_up)
+{
+    far_side_writes("data");
+    for (int i = 0; i < 12; i++) {
+        assert_int_not_equal(silence(), 0);
+        assert_int_equal(rig->last.length, 4);
+    }
+    assert_reset_after(30 * SECOND);
+}
+
+TEST(a_flow_that_the_guest_forgot_is_probed_4_times_and_then_reclaimed)
+{
+    for (int i = 0; i < 4; i++) {
+        assert_int_equal(silence(), MINUTE);
+        assert_int_equal(rig->last.flags, FLAG_ACK);
+    }
+    assert_reset_after(MINUTE);
 }
 
 TEST(a_zero_window_is_probed_for_as_long_as_the_guest_answers)
@@ -248,7 +268,8 @@ int main(void)
         WHEN_OPEN(retransmission_backs_off_to_a_cap_and_stops_when_acknowledged),
         WHEN_OPEN(a_fin_is_retransmitted_like_data),
         WHEN_OPEN(a_half_closed_flow_lives_as_long_as_the_guest_answers),
-        WHEN_OPEN(a_flow_that_the_guest_forgot_is_reclaimed),
+        WHEN_OPEN(data_is_retransmitted_12_times_and_then_given_up),
+        WHEN_OPEN(a_flow_that_the_guest_forgot_is_probed_4_times_and_then_reclaimed),
         WHEN_OPEN(a_zero_window_is_probed_for_as_long_as_the_guest_answers),
         WHEN_OPEN(a_paused_guest_keeps_its_flows),
         WHEN_OPEN(an_idle_udp_flow_gives_its_slot_back),

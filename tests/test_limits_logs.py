@@ -1,0 +1,66 @@
+"""The limits of what is logged, each at its value and just past it."""
+import shutil
+
+import pytest
+
+import world
+from support.caps import capped, peak_memory
+from support.guest_tcp import Connection
+from support.inspected import API
+from support.packets import RST
+from support.product import PLAIN, own_lines, wait_for
+from support.servers import MIB, echo
+
+pytestmark = pytest.mark.timeout(120)
+
+
+def test_the_event_that_reaches_the_quota_is_the_last_connection(bulkhead, gate, serve):
+    capped(bulkhead)
+    server = serve(echo)
+    guest = gate("--log-quota", "8K", "--allow", f"{world.SERVER}:{server.port}").guest()
+    log, = (bulkhead.home / "state/events").iterdir()
+    for guest_port in range(1, 50):
+        has_room = log.stat().st_size < 8192
+        assert bool(Connection(guest, server.port, guest_port=guest_port).greet().flags
+                    & RST) != has_room
+    assert 8192 <= log.stat().st_size < 8192 + 1024
+
+
+def test_100_unreachable_destinations_are_logged(bulkhead, gate):
+    capped(bulkhead)
+    served = gate()
+    guest = served.guest()
+    for port in [601, *range(601, 702)]:
+        assert Connection(guest, port).greet().flags & RST
+    served.stop()
+    assert [each["port"] for each in bulkhead.events("unreachable")] == [*range(601, 701)]
+    assert len(own_lines(served.stderr)) == 100
+
+
+def test_10000_uses_of_a_secret_are_logged_and_then_each_doubling(stage):
+    guest, server = stage.start(build=PLAIN).connect()
+    request = f"GET / HTTP/1.1\r\nHost: {API}\r\n{stage.bearer}\r\n\r\n"
+    answer = b"HTTP/1.1 204 No Content\r\n\r\n"
+    for batch in [100] * 200 + [2]:
+        guest.send(request * batch)
+        for _ in range(batch):
+            assert server.socket.recv(4096).endswith(b"\r\n\r\n")
+            server.send(answer)
+        assert guest.file.read(len(answer) * batch) == answer * batch
+    assert max(map(peak_memory, [stage.rig.process.pid, *stage.rig.pids.values()])) < 32 * MIB
+    assert [each["uses"] for each in stage.rig.events("secret")] == [
+        *range(1, 10_001), 20_000, 20_002]  # the last is the total, at the end
+
+
+def test_the_first_mib_of_the_console_is_kept(bulkhead, scratch):
+    shutil.copy(PLAIN / "tests/noisy-vmm", scratch / "qemu-system-x86_64")
+    bulkhead.env["PATH"] = f"{scratch}:{bulkhead.env['PATH']}"
+    capped(bulkhead)
+    process = bulkhead.spawn("run", "--accel", "tcg", "--cold", "--no-workspace", "true")
+    path, = wait_for(lambda: [*bulkhead.home.glob("state/**/console.log")])
+    with open(path, "rb") as console:
+        wait_for(lambda: path.stat().st_size >= MIB)
+        assert peak_memory(process.pid) < 32 * MIB
+        process.terminate()
+        process.wait(30)
+        assert console.read() == b"k" * MIB
