@@ -155,6 +155,37 @@ def test_chunks_and_trailers_stream_both_ways_at_once(stage):
     assert (guest.chunk(), guest.section()) == (b"", ["Outcome: 2"])
 
 
+def test_fields_that_connection_names_go_no_further(stage):
+    """RFC 9110 7.6.1. Without its Content-Encoding, a body would pass for what it is not."""
+    guest, server = with_rules(stage).connect()
+    lines = ["X-Before: 1", "Connection: x-before,X-AFTER", "Connection: x-late , content-encoding",
+             "X-After: 2", "X-After-All: 3", "Content-Encoding: br", CHUNKED]
+    kept = ["X-After-All: 3", "Content-Encoding: br", CHUNKED]
+    for sender, receiver, start in [(guest, server, ["POST /open/x HTTP/1.1", f"Host: {API}"]),
+                                    (server, guest, ["HTTP/1.1 200 OK"])]:
+        sender.send("\r\n".join([*start, *lines, "", "0", "X-Late: 4", "Checksum: 5", "", ""]))
+        assert receiver.section() == start + kept
+        assert (receiver.chunk(), receiver.section()) == (b"", ["Checksum: 5"])
+    guest.request("/open/next", "X-Before: 1")
+    assert server.head()[1]["x-before"] == "1"
+
+
+def test_te_is_named_as_a_connection_option(stage):
+    """RFC 9110 10.1.4."""
+    guest, server = with_rules(stage).connect()
+    guest.request("/open/x", "TE: trailers", "Connection: TE, close")
+    assert server.section()[2:] == ["TE: trailers", "Connection: TE", "Connection: close"]
+
+
+def test_a_204_has_no_length(stage):
+    """RFC 9110 8.6."""
+    guest, server = stage.start().connect()
+    guest.request()
+    server.head()
+    server.send("HTTP/1.1 204 X\r\nContent-Length: 99\r\n\r\n")
+    assert guest.head() == ("HTTP/1.1 204 No Content", {})
+
+
 def test_replies_without_a_body_keep_their_length(stage):
     guest, server = stage.start().connect()
     for method, status in ("HEAD", 200), ("GET", 304):

@@ -36,6 +36,7 @@ struct http1 {
     struct exchange now;
     uint32_t stream;
     size_t scanned;
+    struct buffer options; /* of the last head that was read */
     bool is_reused, told_close;
 };
 
@@ -85,7 +86,7 @@ static enum http_fault take_head(struct http1 *self, char *section)
     bool is_request = self->endpoint.setup.is_server;
     if (is_request && section[0] == '\r') /* RFC 9112 2.2 */
         return FAULT_NONE;
-    enum http_fault fault = http1_parse_head(section, is_request, &fields, &parsed);
+    enum http_fault fault = http1_parse_head(section, is_request, &self->options, &fields, &parsed);
     if (fault || (head->status == 101 && !now->wants_websocket))
         return fault ? fault : FAULT_TUNNEL;
     if (is_request) {
@@ -114,7 +115,7 @@ static enum http_fault take_trailers(struct http1 *self, char *section)
 {
     AUTO_BUFFER struct buffer fields = {0};
     struct http_message end;
-    enum http_fault fault = http1_parse_trailers(section, &fields, &end);
+    enum http_fault fault = http1_parse_trailers(section, &self->options, &fields, &end);
     if (!fault) {
         self->now.reading = READING_DONE;
         emit(self, end);
@@ -242,6 +243,7 @@ static bool send_head(struct http1 *self, struct http_message head)
         head.has_length = true;
         head.length = 0;
     }
+    head.has_length &= head.status != 204; /* RFC 9110 8.6 */
     now->unwritten = head.length;
     now->writing = !head.has_body || forbids_body(now, head.status) ? WRITING_DONE
                    : head.has_length                                ? WRITING_SIZED
@@ -313,7 +315,9 @@ static bool send_message(struct endpoint *endpoint, const struct http_message *m
 
 static void release(struct endpoint *endpoint)
 {
-    free(CONTAINER_OF(endpoint, struct http1, endpoint));
+    struct http1 *self = CONTAINER_OF(endpoint, struct http1, endpoint);
+    buffer_free(&self->options);
+    free(self);
 }
 
 struct endpoint *http1_new(const struct endpoint_setup *setup)

@@ -65,6 +65,11 @@ static bool list_has(const char *list, const char *word)
     return false;
 }
 
+static bool has_option(struct buffer *options, const char *word)
+{
+    return options->length > 0 && list_has(buffer_text(options), word);
+}
+
 static enum http_fault parse_version(const char *version, struct http1_head *out)
 {
     if (!version || !text_starts_with(version, "HTTP/"))
@@ -112,7 +117,8 @@ static enum http_fault parse_status_line(char *line, struct http1_head *out)
 
 struct steering {
     const char *host;
-    bool wants_upgrade, names_websocket;
+    struct buffer *options;
+    bool names_websocket;
 };
 
 static enum http_fault take_field(struct field field, struct steering *steering,
@@ -135,8 +141,8 @@ static enum http_fault take_field(struct field field, struct steering *steering,
             return FAULT_HOST;
         steering->host = field.value;
     } else if (strcasecmp(field.name, "connection") == 0) {
-        head->last |= list_has(field.value, "close");
-        steering->wants_upgrade |= list_has(field.value, "upgrade");
+        buffer_append(steering->options, field.value, strlen(field.value));
+        buffer_append(steering->options, ",", 1);
     } else if (strcasecmp(field.name, "upgrade") == 0) {
         steering->names_websocket |= list_has(field.value, "websocket");
     } else if (strcasecmp(field.name, "te") == 0) {
@@ -158,12 +164,38 @@ static enum http_fault settle_authority(const char *host, struct http1_head *out
     return FAULT_NONE;
 }
 
-enum http_fault http1_parse_head(char *section, bool is_request, struct buffer *fields,
-                                 struct http1_head *out)
+/* TE is ours to send by now. A body goes on unchanged, so what describes it must go on too: the
+ * courier could not otherwise tell that it is compressed. */
+static bool always_goes_on(const char *name)
 {
-    struct steering steering = {0};
+    return strcasecmp(name, "te") == 0 || strncasecmp(name, "content-", strlen("content-")) == 0 ||
+           strcasecmp(name, "grpc-encoding") == 0;
+}
+
+/* RFC 9110 7.6.1. The check comes first, since it bounds how many fields are looked up. */
+static enum http_fault check_and_drop_options(struct http_message *message, struct buffer *options,
+                                              struct buffer *fields)
+{
+    enum http_fault fault = http_message_check(message);
+    if (fault || options->length == 0)
+        return fault;
+    AUTO_BUFFER struct buffer all = *fields;
+    struct fields rest = fields_of(&all);
+    *fields = (struct buffer){0};
+    for (struct field field; fields_next(&rest, &field);)
+        if (always_goes_on(field.name) || !has_option(options, field.name))
+            fields_add(fields, field.name, field.value);
+    message->fields = fields_of(fields);
+    return FAULT_NONE;
+}
+
+enum http_fault http1_parse_head(char *section, bool is_request, struct buffer *options,
+                                 struct buffer *fields, struct http1_head *out)
+{
+    struct steering steering = {.options = options};
     struct http_message *head = &out->message;
     *out = (struct http1_head){.message.type = HTTP_HEAD};
+    buffer_free(options);
     char *line = cut_line(&section);
     enum http_fault fault =
         is_request ? parse_request_line(line, out) : parse_status_line(line, out);
@@ -173,19 +205,21 @@ enum http_fault http1_parse_head(char *section, bool is_request, struct buffer *
         fault = settle_authority(steering.host, out);
     head->fields = fields_of(fields);
     head->has_body = out->is_chunked || (head->has_length ? head->length > 0 : !is_request);
-    head->websocket = steering.names_websocket && steering.wants_upgrade && !out->is_old &&
+    head->last |= has_option(options, "close");
+    head->websocket = steering.names_websocket && has_option(options, "upgrade") && !out->is_old &&
                       (is_request || head->status == 101);
-    return fault ? fault : http_message_check(head);
+    return fault ? fault : check_and_drop_options(head, options, fields);
 }
 
-enum http_fault http1_parse_trailers(char *section, struct buffer *fields, struct http_message *out)
+enum http_fault http1_parse_trailers(char *section, struct buffer *options, struct buffer *fields,
+                                     struct http_message *out)
 {
     struct field field;
     for (char *line; *(line = cut_line(&section)); fields_add(fields, field.name, field.value))
         if (!split_field(line, &field))
             return FAULT_FIELD;
     *out = (struct http_message){.type = HTTP_END, .fields = fields_of(fields)};
-    return http_message_check(out);
+    return check_and_drop_options(out, options, fields);
 }
 
 enum http_fault http1_parse_chunk_line(const struct buffer *in, size_t *size, uint64_t *chunk)

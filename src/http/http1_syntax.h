@@ -13,10 +13,11 @@ struct http1_head {
  * a byte twice. `*size` includes that line, and is 0 if it has not come yet. */
 enum http_fault http1_find_section(const struct buffer *in, size_t *scanned, size_t *size);
 
-/* These take such a section and cut it up in place. `out` points into it and into `fields`. */
-enum http_fault http1_parse_head(char *section, bool is_request, struct buffer *fields,
-                                 struct http1_head *out);
-enum http_fault http1_parse_trailers(char *section, struct buffer *fields,
+/* These take such a section and cut it up in place. `out` points into it and into `fields`.
+ * The head sets `options` to what its Connection fields list, which holds for its trailers too. */
+enum http_fault http1_parse_head(char *section, bool is_request, struct buffer *options,
+                                 struct buffer *fields, struct http1_head *out);
+enum http_fault http1_parse_trailers(char *section, struct buffer *options, struct buffer *fields,
                                      struct http_message *out);
 /* The line before a chunk. `*size` is that line's, or 0 if it is not all there. */
 enum http_fault http1_parse_chunk_line(const struct buffer *in, size_t *size, uint64_t *chunk);

@@ -91,6 +91,8 @@ void http1_write_head(struct buffer *out, const struct http_message *head, bool 
         put_field(out, "Transfer-Encoding", "chunked");
     else if (head->has_length)
         put_field(out, "Content-Length", text);
+    if (!head->status && fields_find(head->fields, "te")) /* RFC 9110 10.1.4 */
+        put_field(out, "Connection", "TE");
     if (head->websocket)
         put(out, "Connection: Upgrade\r\nUpgrade: websocket\r\n");
     else if (is_last)
