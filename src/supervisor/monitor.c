@@ -40,15 +40,24 @@ static json_t *next_message(struct monitor *monitor)
     return message;
 }
 
+/* Any event may come at any time, and others have a status too. */
+static const char *migration_status(json_t *message)
+{
+    const char *event, *status;
+    bool has_status =
+        json_unpack(message, "{ss s{ss}}", "event", &event, "data", "status", &status) == 0;
+    return has_status && text_equal(event, "MIGRATION") ? status : "";
+}
+
 static bool take_message(struct monitor *monitor)
 {
     AUTO_JSON json_t *message = next_message(monitor);
-    const char *status = "";
-    json_unpack(message, "{s{ss}}", "data", "status", &status);
+    const char *status = migration_status(message);
     monitor->gone |= !message;
     monitor->migrated |= text_equal(status, "completed");
     monitor->unanswered -= json_object_get(message, "return") || json_object_get(message, "error");
-    return message && !json_object_get(message, "error") && !text_equal(status, "failed");
+    return message && !json_object_get(message, "error") && !text_equal(status, "failed") &&
+           !text_equal(status, "cancelled");
 }
 
 bool monitor_await_answers(struct monitor *monitor)
