@@ -45,7 +45,7 @@ def name_server(bulkhead, network, scratch):
     """Only the product asks it, since only that sees its resolv.conf."""
     address = socket.inet_ntoa(struct.pack("!I", 0x7f400000 + os.getpid()))
     (scratch / "resolv.conf").write_text(
-        f"nameserver {address}\nsearch .\noptions single-request timeout:30 attempts:1\n")
+        f"nameserver {address}\noptions single-request timeout:30 attempts:1\n")
     capped(bulkhead, 1024 * MIB)  # each thread's stack counts, however little of it is used
     bulkhead.program[:0] = ["unshare", "--mount", "sh", "-c",
                             'mount --bind "$0" /etc/resolv.conf && exec "$@"',
@@ -76,6 +76,6 @@ def test_32_names_are_resolved_at_once_and_the_next_waits(gate, name_server):
     assert address_of(guest, "last.held.test")  # so the supervisor has taken all before it
     assert {name_server.hear() for _ in range(32)} == {f"n{each}" for each in range(32)}
     assert len(os.listdir(threads)) == before + 32 and peak_memory(served.process.pid) < 32 * MIB
-    name_server.answer("n7")
+    name_server.answer("n7", "198.51.100.1")
     connections[7].until_flag(RST)
     assert name_server.hear() == "n32"
