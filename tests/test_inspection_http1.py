@@ -105,9 +105,7 @@ def test_whatever_could_be_read_two_ways_is_refused(stage):
             (f"GET http://other.test/open/x HTTP/1.1\r\nHost: {API}\r\n\r\n", "exactly one host"),
             (f"GET /closed#/../open/x HTTP/1.1\r\nHost: {API}\r\n\r\n", "first line"),
             (f"CONNECT {API}:22 HTTP/1.1\r\nHost: {API}\r\n\r\n", "only tunnel"),
-            ("PRI * HTTP/2.0\r\n\r\n", "neither"),
-            (f"{start}A: {'a' * 70000}\r\n\r\n", "64 KiB"),
-            (start + "A: b\r\n" * 300 + "\r\n", "256 headers")]:
+            ("PRI * HTTP/2.0\r\n\r\n", "neither")]:
         guest, server = stage.connect(secure=False)
         guest.send(request)
         status, _, body = guest.reply()

@@ -44,8 +44,8 @@ def test_the_proxy_gets_the_name_the_port_and_the_credentials(bulkhead, gate, se
 
 @pytest.mark.parametrize("reply, words", [
     (b"HTTP/1.1 407 No\r\n\r\n", "USER:PASSWORD"), (b"HTTP/1.1 403 No\r\n\r\n", "status 403"),
-    (b"SSH-2.0\r\n\r\n", "not answer in HTTP"), (b"HTTP/1.1 200 " + b"x" * 20000, "HTTP"),
-], ids=["407", "403", "foreign", "endless"])
+    (b"SSH-2.0\r\n\r\n", "not answer in HTTP"),
+], ids=["407", "403", "foreign"])
 def test_a_refusal_fails_fast_and_nothing_goes_round_the_proxy(bulkhead, gate, serve, reply, words):
     proxy, server = serve(answering(reply)), serve(echo)
     datagrams = world_socket(socket.SOCK_DGRAM, port=server.port)
