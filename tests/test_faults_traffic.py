@@ -136,7 +136,7 @@ class Request:
     @contextlib.contextmanager
     def started(self):
         rig = Rig(self.bulkhead, "--to", self.to, "--allow", self.to, "--secret",
-                  f"TOKEN@{self.to}", programs=self.programs)
+                  f"TOKEN@{self.to}", build=self.programs)
         try:
             yield rig
         finally:

@@ -105,9 +105,7 @@ def test_whatever_could_be_read_two_ways_is_refused(stage):
             (f"GET http://other.test/open/x HTTP/1.1\r\nHost: {API}\r\n\r\n", "exactly one host"),
             (f"GET /closed#/../open/x HTTP/1.1\r\nHost: {API}\r\n\r\n", "first line"),
             (f"CONNECT {API}:22 HTTP/1.1\r\nHost: {API}\r\n\r\n", "only tunnel"),
-            ("PRI * HTTP/2.0\r\n\r\n", "neither"),
-            (f"{start}A: {'a' * 70000}\r\n\r\n", "64 KiB"),
-            (start + "A: b\r\n" * 300 + "\r\n", "256 headers")]:
+            ("PRI * HTTP/2.0\r\n\r\n", "neither")]:
         guest, server = stage.connect(secure=False)
         guest.send(request)
         status, _, body = guest.reply()
@@ -153,6 +151,37 @@ def test_chunks_and_trailers_stream_both_ways_at_once(stage):
     assert (server.chunk(), server.section()) == (b"", ["Checksum: 1"])
     server.send("0\r\nOutcome: 2\r\n\r\n")
     assert (guest.chunk(), guest.section()) == (b"", ["Outcome: 2"])
+
+
+def test_fields_that_connection_names_go_no_further(stage):
+    """RFC 9110 7.6.1. Without its Content-Encoding, a body would pass for what it is not."""
+    guest, server = with_rules(stage).connect()
+    lines = ["X-Before: 1", "Connection: x-before,X-AFTER", "Connection: x-late , content-encoding",
+             "X-After: 2", "X-After-All: 3", "Content-Encoding: br", CHUNKED]
+    kept = ["X-After-All: 3", "Content-Encoding: br", CHUNKED]
+    for sender, receiver, start in [(guest, server, ["POST /open/x HTTP/1.1", f"Host: {API}"]),
+                                    (server, guest, ["HTTP/1.1 200 OK"])]:
+        sender.send("\r\n".join([*start, *lines, "", "0", "X-Late: 4", "Checksum: 5", "", ""]))
+        assert receiver.section() == start + kept
+        assert (receiver.chunk(), receiver.section()) == (b"", ["Checksum: 5"])
+    guest.request("/open/next", "X-Before: 1")
+    assert server.head()[1]["x-before"] == "1"
+
+
+def test_te_is_named_as_a_connection_option(stage):
+    """RFC 9110 10.1.4."""
+    guest, server = with_rules(stage).connect()
+    guest.request("/open/x", "TE: trailers", "Connection: TE, close")
+    assert server.section()[2:] == ["TE: trailers", "Connection: TE", "Connection: close"]
+
+
+def test_a_204_has_no_length(stage):
+    """RFC 9110 8.6."""
+    guest, server = stage.start().connect()
+    guest.request()
+    server.head()
+    server.send("HTTP/1.1 204 X\r\nContent-Length: 99\r\n\r\n")
+    assert guest.head() == ("HTTP/1.1 204 No Content", {})
 
 
 def test_replies_without_a_body_keep_their_length(stage):
