@@ -7,7 +7,7 @@ foreach name : ['advisories.json', 'debian_fixes.json', 'interfaces.json', 'repo
 endforeach
 
 audit_sources = files(
-  'audit.c', 'dates.c', 'embedded.c', 'print.c', 'prometheus.c', 'text_file.c', 'tree.c',
+  'audit.c', 'dates.c', 'embedded.c', 'json_files.c', 'print.c', 'prometheus.c', 'tree.c',
   'values.c',
   'advisories/catalogue.c', 'advisories/csaf.c', 'advisories/cve5.c',
   'advisories/debian_tracker.c', 'advisories/fix_table.c', 'advisories/import.c',

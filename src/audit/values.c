@@ -5,36 +5,6 @@
 #include <stdarg.h>
 #include <stdio.h>
 
-const char *text_at(const json_t *object, const char *key)
-{
-    const char *text = json_string_value(value_at(object, key));
-    return text ? text : "";
-}
-
-const char *text_in(const json_t *array, size_t index)
-{
-    const char *text = json_string_value(json_array_get(array, index));
-    return text ? text : "";
-}
-
-bool flag_at(const json_t *object, const char *key)
-{
-    const json_t *value = value_at(object, key);
-    return json_is_true(value);
-}
-
-long number_at(const json_t *object, const char *key)
-{
-    return (long)json_integer_value(value_at(object, key));
-}
-
-json_t *value_at(const json_t *object, const char *keys)
-{
-    for (const char *dot; (dot = strchr(keys, '.')); keys = dot + 1)
-        object = json_object_getn(object, keys, (size_t)(dot - keys));
-    return json_object_get(object, keys);
-}
-
 json_t *list_at(json_t *object, const char *key)
 {
     if (!json_object_get(object, key))

@@ -4,13 +4,6 @@
 #include "base/json.h"
 #include "base/text.h"
 
-/* The string at `key`, or "" if there is none. */
-const char *text_at(const json_t *object, const char *key);
-const char *text_in(const json_t *array, size_t index);
-bool flag_at(const json_t *object, const char *key);
-long number_at(const json_t *object, const char *key);
-/* Follows keys joined by dots. */
-json_t *value_at(const json_t *object, const char *keys);
 /* The array at `key`, which is made if need be. */
 json_t *list_at(json_t *object, const char *key);
 

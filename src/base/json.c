@@ -15,6 +15,40 @@ __attribute__((constructor)) static void end_when_memory_runs_out(void)
     json_set_alloc_funcs(allocate_bytes, free);
 }
 
+json_t *value_at(const json_t *object, const char *keys)
+{
+    for (const char *dot; (dot = strchr(keys, '.')); keys = dot + 1)
+        object = json_object_getn(object, keys, (size_t)(dot - keys));
+    return json_object_get(object, keys);
+}
+
+const char *text_of(const json_t *value)
+{
+    const char *text = json_string_value(value);
+    return text ? text : "";
+}
+
+const char *text_at(const json_t *object, const char *keys)
+{
+    return text_of(value_at(object, keys));
+}
+
+const char *text_in(const json_t *array, size_t index)
+{
+    return text_of(json_array_get(array, index));
+}
+
+bool flag_at(const json_t *object, const char *keys)
+{
+    const json_t *value = value_at(object, keys);
+    return json_is_true(value);
+}
+
+long number_at(const json_t *object, const char *keys)
+{
+    return (long)json_integer_value(value_at(object, keys));
+}
+
 json_t *json_text(const char *text)
 {
     json_t *value = json_string(text);

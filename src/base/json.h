@@ -12,6 +12,15 @@ enum {
 
 #define AUTO_JSON __attribute__((cleanup(json_decrefp)))
 
+/* Follows keys joined by dots. A key that has a dot in it needs json_object_get(). */
+json_t *value_at(const json_t *object, const char *keys);
+/* What is missing or of another type reads as "", false or 0. */
+const char *text_of(const json_t *value);
+const char *text_at(const json_t *object, const char *keys);
+const char *text_in(const json_t *array, size_t index);
+bool flag_at(const json_t *object, const char *keys);
+long number_at(const json_t *object, const char *keys);
+
 /* Any bytes as a JSON string: those that are not UTF-8 become \xNN. */
 json_t *json_text(const char *text);
 /* JSON's null for NULL or "". */

@@ -44,8 +44,8 @@ static bool open_review(struct review *review, const struct command *command, ch
         (!operands[0] && !operands_expect(command, operands, 1, error)) ||
         !registry_find(&review->entry, operands[0], error))
         return false;
-    const char *workspace = registry_field(review->entry.record, "workspace");
-    if (!*workspace || !*registry_field(review->entry.record, "name"))
+    const char *workspace = text_at(review->entry.record, "workspace");
+    if (!*workspace || !*text_at(review->entry.record, "name"))
         return fail(error, "only a sandbox with a --name and a workspace knows what it was given; "
                            "use `bulkhead cp`");
     if (review->settings.undo && operands[1])
@@ -100,10 +100,9 @@ static void print_changes(const struct review *review, bool with_patch)
 {
     const struct change_report report = {&review->changes, review->journal.tree, review->received};
     if (review->settings.as_json) {
-        AUTO_JSON json_t *json =
-            json_pack("{si ss so sI}", "schema", JSON_SCHEMA, "sandbox",
-                      registry_field(review->entry.record, "id"), "changes", changes_json(&report),
-                      "ignored", (json_int_t)review->changes.ignored);
+        AUTO_JSON json_t *json = json_pack(
+            "{si ss so sI}", "schema", JSON_SCHEMA, "sandbox", text_at(review->entry.record, "id"),
+            "changes", changes_json(&report), "ignored", (json_int_t)review->changes.ignored);
         json_print(json);
         return;
     }

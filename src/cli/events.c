@@ -45,16 +45,15 @@ static bool add_host(void *field, const char *value, struct error *error)
 
 static bool concerns(const json_t *event, const struct policy *hosts)
 {
-    const char *host = event_field(event, "host");
+    const char *host = text_at(event, "host");
     json_int_t port = json_integer_value(json_object_get(event, "port"));
     struct range range;
     struct error ignored;
     bool is_address = range_parse(host, &range, &ignored);
-    bool has_address = is_address || range_parse(event_field(event, "address"), &range, &ignored);
+    bool has_address = is_address || range_parse(text_at(event, "address"), &range, &ignored);
     const struct destination to = {
         is_address ? NULL : host, has_address ? &range.base : NULL, false,
-        text_equal(event_field(event, "protocol"), "udp") ? IPPROTO_UDP : IPPROTO_TCP,
-        (uint16_t)port};
+        text_equal(text_at(event, "protocol"), "udp") ? IPPROTO_UDP : IPPROTO_TCP, (uint16_t)port};
     return *host &&
            (to.port ? policy_judge(hosts, &to) : policy_judge_name(hosts, host)).decision ==
                DENIED_BY_RULE;
@@ -62,10 +61,10 @@ static bool concerns(const json_t *event, const struct policy *hosts)
 
 static bool is_wanted(const json_t *event, const struct settings *settings)
 {
-    const char *time = event_field(event, "time");
+    const char *time = text_at(event, "time");
     return strcmp(time, settings->since.text) >= 0 &&
            (!settings->until.text[0] || strcmp(time, settings->until.text) < 0) &&
-           (!settings->kind || text_equal(event_field(event, "event"), settings->kind)) &&
+           (!settings->kind || text_equal(text_at(event, "event"), settings->kind)) &&
            (settings->hosts.count == 0 || concerns(event, &settings->hosts));
 }
 
@@ -112,7 +111,7 @@ static int print_logs(const char *name, const struct settings *settings)
     if (directory < 0 || (name && json_array_size(logs) == 0))
         return command_failed(&error, EXIT_OWN_FAILURE);
     for (size_t i = 0; i < json_array_size(logs); i++)
-        if (!print_log(directory, event_field(json_array_get(logs, i), "sandbox"), settings))
+        if (!print_log(directory, text_at(json_array_get(logs, i), "sandbox"), settings))
             status = EXIT_BROKEN_CHAIN;
     return status;
 }
@@ -132,7 +131,7 @@ static int events(const struct command *command, char **operands)
 static bool is_listed(const json_t *sandboxes, const char *id)
 {
     for (size_t i = 0; i < json_array_size(sandboxes); i++)
-        if (text_equal(registry_field(json_array_get(sandboxes, i), "id"), id))
+        if (text_equal(text_at(json_array_get(sandboxes, i), "id"), id))
             return true;
     return false;
 }
@@ -150,7 +149,7 @@ static int prune(const struct command *command, char **operands)
     AUTO_JSON json_t *logs = event_logs_list(directory, NULL);
     uint64_t count = 0, bytes = 0, now = unix_time_ms();
     for (size_t i = 0; i < json_array_size(logs); i++) {
-        const char *id = event_field(json_array_get(logs, i), "sandbox");
+        const char *id = text_at(json_array_get(logs, i), "sandbox");
         AUTO_CLOSE int fd = event_logs_open_one(directory, id);
         struct stat status;
         if (is_listed(sandboxes, id) || flock(fd, LOCK_SH | LOCK_NB) < 0 ||

@@ -28,8 +28,8 @@ static int report_arrival(json_t *record, const char *verb, bool as_json, const 
     if (as_json)
         json_print(record);
     else
-        printf("%s %s (%s, %s)\n", verb, record_text(record, "name"), size_of(record).text,
-               record_text(record, "digest"));
+        printf("%s %s (%s, %s)\n", verb, text_at(record, "name"), size_of(record).text,
+               text_at(record, "digest"));
     json_decref(record);
     return 0;
 }
@@ -61,13 +61,12 @@ static void print_table(const json_t *records)
     const json_t *record;
     int width = (int)strlen(BUILT_IN_IMAGE);
     json_array_foreach (records, index, record)
-        width = MAX(width, (int)strlen(record_text(record, "name")));
+        width = MAX(width, (int)strlen(text_at(record, "name")));
     printf("%-*s  %-9s  %-20s  %s\n", width, "NAME", "SIZE", "IMPORTED", "DIGEST");
     printf("%-*s  %-9s  %-20s  %s\n", width, BUILT_IN_IMAGE, "-", "built in", "-");
     json_array_foreach (records, index, record)
-        printf("%-*s  %-9s  %.19sZ  %.19s\n", width, record_text(record, "name"),
-               size_of(record).text, record_text(record, "imported"),
-               record_text(record, "digest"));
+        printf("%-*s  %-9s  %.19sZ  %.19s\n", width, text_at(record, "name"), size_of(record).text,
+               text_at(record, "imported"), text_at(record, "digest"));
 }
 
 static int list(const struct command *command, char **operands)

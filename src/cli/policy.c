@@ -131,16 +131,16 @@ static json_t *collect_suggestions(int log)
     AUTO_EVENT_READER struct event_reader reader;
     event_reader_open(&reader, log, 0, UINT64_MAX);
     for (json_t *event; (event = event_reader_next(&reader)); json_decref(event)) {
-        const char *text = event_field(event, "allow");
+        const char *text = text_at(event, "allow");
         struct rule rule;
         struct error ignored;
-        if (!text_equal(event_field(event, "event"), "denied") ||
+        if (!text_equal(text_at(event, "event"), "denied") ||
             !rule_parse(text, false, &rule, &ignored))
             continue;
         json_object_set_new(suggestions, text,
                             json_pack("{ss sb ss?}", "rule", text, "local",
-                                      text_equal(event_field(event, "reason"), "local-address"),
-                                      "preset", preset_that_covers(event_field(event, "host"))));
+                                      text_equal(text_at(event, "reason"), "local-address"),
+                                      "preset", preset_that_covers(text_at(event, "host"))));
     }
     return suggestions;
 }
@@ -156,7 +156,7 @@ static void print_suggestions(const char *id, json_t *suggestions)
                id);
     json_object_foreach (suggestions, rule, each) {
         char shown[4 * RULE_TEXT_MAX];
-        const char *preset = event_field(each, "preset");
+        const char *preset = text_at(each, "preset");
         text_escape(shown, sizeof shown, rule, strlen(rule));
         if (json_is_true(json_object_get(each, "local")))
             printf("# allow %s  # a local address, so left out unless you mean it\n", shown);
@@ -176,7 +176,7 @@ static int suggest(const struct command *command, char **operands)
         (directory = event_logs_open(&error)) < 0)
         return command_failed(&error, EXIT_UNUSABLE);
     logs = event_logs_list(directory, operands[0]);
-    const char *id = event_field(json_array_get(logs, json_array_size(logs) - 1), "sandbox");
+    const char *id = text_at(json_array_get(logs, json_array_size(logs) - 1), "sandbox");
     AUTO_CLOSE int log = event_logs_open_one(directory, id);
     if (log < 0) {
         say("there are no events of a sandbox%s%s; `bulkhead events --event start` lists them",

@@ -28,18 +28,17 @@ static bool has_label(const json_t *record, const char *wanted)
 static void print_row(const json_t *record, int name_width)
 {
     const json_t *result = json_object_get(record, "result");
-    const char *name = registry_field(record, "name"), *program = registry_field(record, "program");
+    const char *name = text_at(record, "name"), *program = text_at(record, "program");
     char state[40], rest[512], escaped[sizeof rest];
     if (result)
-        text_format(state, sizeof state, "%s (%d)", registry_field(result, "outcome"),
+        text_format(state, sizeof state, "%s (%d)", text_at(result, "outcome"),
                     (int)json_integer_value(json_object_get(result, "exit_code")));
     else
-        text_format(state, sizeof state, "%s", registry_field(record, "state"));
-    text_format(rest, sizeof rest, "%-12s  %s", registry_field(record, "image"),
-                *program ? program : "-");
+        text_format(state, sizeof state, "%s", text_at(record, "state"));
+    text_format(rest, sizeof rest, "%-12s  %s", text_at(record, "image"), *program ? program : "-");
     text_escape(escaped, sizeof escaped, rest, strlen(rest));
-    printf("%-16s  %-*s  %-19s  %.19sZ  %s\n", registry_field(record, "id"), name_width,
-           *name ? name : "-", state, registry_field(record, "created"), escaped);
+    printf("%-16s  %-*s  %-19s  %.19sZ  %s\n", text_at(record, "id"), name_width,
+           *name ? name : "-", state, text_at(record, "created"), escaped);
 }
 
 static int ps(const struct command *command, char **operands)
@@ -55,7 +54,7 @@ static int ps(const struct command *command, char **operands)
         if (settings.label && !has_label(json_array_get(records, i), settings.label))
             json_array_remove(records, i);
         else
-            width = MAX(width, (int)strlen(registry_field(json_array_get(records, i), "name")));
+            width = MAX(width, (int)strlen(text_at(json_array_get(records, i), "name")));
     }
     AUTO_JSON json_t *report = json_pack("{si sO}", "schema", JSON_SCHEMA, "sandboxes", records);
     if (settings.as_json) {

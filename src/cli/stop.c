@@ -36,19 +36,19 @@ static bool stop_sandbox(struct sandbox_entry *entry, const struct settings *set
         ends_after(supervisor, SIGKILL, HALT_GRACE_MS);
     return !registry_is_running(entry->directory) ||
            fail(error, "cannot stop %s; its supervisor may be in another container",
-                registry_field(entry->record, "id"));
+                text_at(entry->record, "id"));
 }
 
 static bool remove_sandbox(struct sandbox_entry *entry, const struct settings *settings,
                            struct error *error)
 {
-    const char *workspace = registry_field(entry->record, "workspace");
+    const char *workspace = text_at(entry->record, "workspace");
     AUTO_JOURNAL struct journal journal = {.lock = -1, .tree = -1};
     if (!quarantine_check(entry, error))
         return false;
     if (registry_is_running(entry->directory) && !settings->force)
         return fail(error, "the sandbox %s is running; stop it first, or pass --force",
-                    registry_field(entry->record, "id"));
+                    text_at(entry->record, "id"));
     /* The old files of an apply that was cut short are nowhere else. */
     return stop_sandbox(entry, settings, error) &&
            (faccessat(entry->directory, "applied", F_OK, 0) < 0 || !path_exists(workspace) ||

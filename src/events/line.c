@@ -32,11 +32,11 @@ void event_print_line(const json_t *event)
 {
     const char *key;
     json_t *value;
-    print_escaped("", event_field(event, "time"));
-    print_escaped("  ", event_field(event, "sandbox"));
-    print_escaped("  ", event_field(event, "event"));
-    if (*event_field(event, "host"))
-        print_escaped(" ", event_field(event, "host"));
+    print_escaped("", text_at(event, "time"));
+    print_escaped("  ", text_at(event, "sandbox"));
+    print_escaped("  ", text_at(event, "event"));
+    if (*text_at(event, "host"))
+        print_escaped(" ", text_at(event, "host"));
     if (json_object_get(event, "port"))
         printf(":%d", (int)json_integer_value(json_object_get(event, "port")));
     json_object_foreach ((json_t *)event, key, value) {

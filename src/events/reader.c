@@ -12,12 +12,6 @@ enum {
     ID_PREFIX_MIN = 4
 };
 
-const char *event_field(const json_t *event, const char *key)
-{
-    const char *text = json_string_value(json_object_get(event, key));
-    return text ? text : "";
-}
-
 void event_reader_open(struct event_reader *reader, int fd, uint64_t offset, uint64_t length)
 {
     *reader = (struct event_reader){
@@ -53,10 +47,10 @@ json_t *event_reader_next(struct event_reader *reader)
     for (size_t length; (length = await_line(reader));) {
         const char *line = (const char *)buffer_bytes(&reader->unread);
         AUTO_JSON json_t *event = json_loadb(line, length, JSON_REJECT_DUPLICATES, NULL);
-        bool is_event = *event_field(event, "event");
+        bool is_event = *text_at(event, "event");
         reader->lines++;
         if (!reader->broken_line &&
-            (!is_event || !text_equal(event_field(event, "prev"), reader->head.hex)))
+            (!is_event || !text_equal(text_at(event, "prev"), reader->head.hex)))
             reader->broken_line = reader->lines;
         reader->head = digest_of(line, length - 1);
         buffer_consume(&reader->unread, length);
@@ -103,14 +97,13 @@ static json_t *summarise(int directory, const char *id)
     AUTO_EVENT_READER struct event_reader reader;
     event_reader_open(&reader, fd, 0, UINT64_MAX);
     AUTO_JSON json_t *first = event_reader_next(&reader);
-    return json_pack("{so ss ss}", "sandbox", json_text(id), "name", event_field(first, "name"),
-                     "time", event_field(first, "time"));
+    return json_pack("{so ss ss}", "sandbox", json_text(id), "name", text_at(first, "name"), "time",
+                     text_at(first, "time"));
 }
 
 static int compare_times(const void *one, const void *other)
 {
-    return strcmp(event_field(*(json_t *const *)one, "time"),
-                  event_field(*(json_t *const *)other, "time"));
+    return strcmp(text_at(*(json_t *const *)one, "time"), text_at(*(json_t *const *)other, "time"));
 }
 
 json_t *event_logs_list(int directory, const char *name)
@@ -127,7 +120,7 @@ json_t *event_logs_list(int directory, const char *name)
             continue;
         id[strlen(id) - strlen(SUFFIX)] = '\0';
         AUTO_JSON json_t *summary = summarise(directory, id);
-        if (!name || (*name && text_equal(event_field(summary, "name"), name)) ||
+        if (!name || (*name && text_equal(text_at(summary, "name"), name)) ||
             (strlen(name) >= ID_PREFIX_MIN && text_starts_with(id, name)))
             found[count++] = json_incref(summary);
     }

@@ -34,5 +34,3 @@ json_t *event_logs_list(int directory, const char *name);
 /* Sets errno. */
 int event_logs_open_one(int directory, const char *id);
 MUST_CHECK bool event_logs_remove(int directory, const char *id, struct error *error);
-/* A text field, or "". */
-const char *event_field(const json_t *event, const char *key);

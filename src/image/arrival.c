@@ -133,8 +133,8 @@ static json_t *already_pulled(const struct arrival *arrival)
 {
     struct error ignored;
     AUTO_JSON json_t *record = record_load(arrival->record_path, &ignored);
-    const char *manifest = record_text(arrival->origin, "source_digest");
-    if (!*manifest || !text_equal(record_text(record, "source_digest"), manifest))
+    const char *manifest = text_at(arrival->origin, "source_digest");
+    if (!*manifest || !text_equal(text_at(record, "source_digest"), manifest))
         return NULL;
     AUTO_CLOSE int blob = record_open_blob(&arrival->shelf, record);
     json_object_set_new(record, "unchanged", json_true());

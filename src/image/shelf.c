@@ -40,16 +40,10 @@ bool record_path(const struct shelf *shelf, const char *name, char out[PATH_MAX]
            fail(error, "the path %s is too long", shelf->path);
 }
 
-const char *record_text(const json_t *record, const char *key)
-{
-    const char *text = json_string_value(json_object_get(record, key));
-    return text ? text : "";
-}
-
 /* record_load() has seen that the prefix is there. */
 static const char *record_hex_digest(const json_t *record)
 {
-    return strchr(record_text(record, "digest"), ':') + 1;
+    return strchr(text_at(record, "digest"), ':') + 1;
 }
 
 void record_blob_name(const json_t *record, char out[NAME_MAX])
@@ -61,7 +55,7 @@ json_t *record_load(const char *path, struct error *error)
 {
     json_t *record = json_load_file(path, 0, NULL);
     json_int_t format = json_integer_value(json_object_get(record, "schema"));
-    const char *digest = record_text(record, "digest");
+    const char *digest = text_at(record, "digest");
     if (format == RECORD_FORMAT && text_starts_with(digest, DIGEST_PREFIX) && !strchr(digest, '/'))
         return record;
     json_decref(record);
@@ -85,8 +79,7 @@ bool shelf_load_records(const struct shelf *shelf, json_t *records, struct error
             path_join(path, shelf->path, names.items[i], error) ? record_load(path, error) : NULL;
         size_t place = 0;
         while (place < json_array_size(records) &&
-               strcmp(record_text(json_array_get(records, place), "name"),
-                      record_text(record, "name")) < 0)
+               strcmp(text_at(json_array_get(records, place), "name"), text_at(record, "name")) < 0)
             place++;
         whole &= json_array_insert_new(records, place, record) == 0;
     }

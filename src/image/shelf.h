@@ -29,8 +29,6 @@ void shelf_sweep(const struct shelf *shelf);
 MUST_CHECK bool record_path(const struct shelf *shelf, const char *name, char out[PATH_MAX],
                             struct error *error);
 json_t *record_load(const char *path, struct error *error);
-/* "" if there is none. */
-const char *record_text(const json_t *record, const char *key);
 void record_blob_name(const json_t *record, char out[NAME_MAX]);
 /* The record's file, or -1 if that is not what was stored. */
 int record_open_blob(const struct shelf *shelf, const json_t *record);

@@ -34,10 +34,10 @@ static bool find_record(const struct shelf *shelf, const char *name, char path[P
     size_t index;
     shelf_load_records(shelf, records, error);
     json_array_foreach (records, index, record)
-        if (text_equal(record_text(record, "source"), wanted.text) &&
-            strcmp(record_text(record, "imported"), record_text(newest, "imported")) >= 0)
+        if (text_equal(text_at(record, "source"), wanted.text) &&
+            strcmp(text_at(record, "imported"), text_at(newest, "imported")) >= 0)
             newest = record;
-    return newest ? record_path(shelf, record_text(newest, "name"), path, error)
+    return newest ? record_path(shelf, text_at(newest, "name"), path, error)
                   : no_such_image(name, error);
 }
 
@@ -81,7 +81,7 @@ bool image_open(const char *name, struct image *image, struct error *error)
     AUTO_JSON json_t *record = record_load(path, error);
     if (!record)
         return false;
-    text_format(image->digest, sizeof image->digest, "%s", record_text(record, "digest"));
+    text_format(image->digest, sizeof image->digest, "%s", text_at(record, "digest"));
     image->fd = record_open_blob(&shelf, record);
     if (image->fd >= 0 && settings_from_record(record, image))
         return true;

@@ -99,7 +99,7 @@ static bool create_sandbox(struct call *call)
     AUTO_JSON json_t *records = registry_list(&error);
     size_t ours = 0;
     for (size_t i = 0; i < json_array_size(records); i++)
-        ours += is_ours(setup, registry_field(json_array_get(records, i), "name"));
+        ours += is_ours(setup, text_at(json_array_get(records, i), "name"));
     if (ours >= setup->max_sandboxes)
         return say_to_agent(
             call, "There are as many sandboxes as the operator allows; remove one first.");

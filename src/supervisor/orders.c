@@ -39,7 +39,7 @@ json_t *orders_await(int socket, int *fd, int patience_ms, struct error *error)
     if (answer && !json_object_get(answer, "error"))
         return json_incref(answer);
     if (answer)
-        error_set(error, "%s", registry_field(answer, "error"));
+        error_set(error, "%s", text_at(answer, "error"));
     else
         error_set(error, spoke || socket < 0 ? "it is not running; `bulkhead ps` shows how it ended"
                                              : "its supervisor does not answer");

@@ -25,16 +25,10 @@ static const struct {
 } sockets[] = {
     [SOCKET_JOBS] = {"control", SOCK_STREAM}, [SOCKET_ORDERS] = {"orders", SOCK_SEQPACKET}};
 
-const char *registry_field(const json_t *record, const char *key)
-{
-    const char *text = json_string_value(json_object_get(record, key));
-    return text ? text : "";
-}
-
 const char *registry_name(const json_t *record)
 {
-    const char *name = registry_field(record, "name");
-    return *name ? name : registry_field(record, "id");
+    const char *name = text_at(record, "name");
+    return *name ? name : text_at(record, "id");
 }
 
 bool registry_is_running(int directory)
@@ -89,8 +83,8 @@ static json_t *load_all(int registry)
     for (size_t i = 0; i < ids.count; i++) {
         json_t *record = load_or_sweep(registry, ids.items[i]);
         size_t place = json_array_size(records);
-        while (place > 0 && strcmp(registry_field(json_array_get(records, place - 1), "created"),
-                                   registry_field(record, "created")) > 0)
+        while (place > 0 && strcmp(text_at(json_array_get(records, place - 1), "created"),
+                                   text_at(record, "created")) > 0)
             place--;
         json_array_insert_new(records, place, record);
     }
@@ -113,17 +107,17 @@ static bool save(const struct sandbox_entry *entry, struct error *error)
 
 bool registry_create(struct sandbox_entry *entry, json_t *record, struct error *error)
 {
-    const char *name = registry_field(record, "name");
+    const char *name = text_at(record, "name");
     *entry = (struct sandbox_entry){.directory = -1, .record = record};
     json_object_set_new(record, "schema", json_integer(RECORD_FORMAT));
     AUTO_CLOSE int registry = lock_registry(entry->path, error);
     AUTO_JSON json_t *others = load_all(registry);
     for (size_t i = 0; *name && i < json_array_size(others); i++)
-        if (text_equal(registry_field(json_array_get(others, i), "name"), name))
+        if (text_equal(text_at(json_array_get(others, i), "name"), name))
             return fail(error,
                         "there is a sandbox '%s' already; choose another name, or `bulkhead rm %s`",
                         name, name);
-    if (registry < 0 || !path_join(entry->path, entry->path, registry_field(record, "id"), error) ||
+    if (registry < 0 || !path_join(entry->path, entry->path, text_at(record, "id"), error) ||
         !make_directories(entry->path, 0700, error))
         return false;
     entry->directory = open_directory(AT_FDCWD, entry->path);
@@ -166,9 +160,9 @@ bool registry_find(struct sandbox_entry *entry, const char *name, struct error *
     if (registry < 0)
         return false;
     json_array_foreach (records, index, record) {
-        if (*name && text_equal(registry_field(record, "name"), name))
+        if (*name && text_equal(text_at(record, "name"), name))
             named = record;
-        if (strlen(name) >= ID_PREFIX_MIN && text_starts_with(registry_field(record, "id"), name) &&
+        if (strlen(name) >= ID_PREFIX_MIN && text_starts_with(text_at(record, "id"), name) &&
             ++matches)
             by_id = record;
     }
@@ -176,8 +170,8 @@ bool registry_find(struct sandbox_entry *entry, const char *name, struct error *
         return fail(error, "there is %s sandbox '%s'; `bulkhead ps` lists them",
                     matches ? "more than one" : "no", name);
     entry->record = json_incref(named ? named : by_id);
-    entry->directory = open_directory(registry, registry_field(entry->record, "id"));
-    return path_join(entry->path, entry->path, registry_field(entry->record, "id"), error);
+    entry->directory = open_directory(registry, text_at(entry->record, "id"));
+    return path_join(entry->path, entry->path, text_at(entry->record, "id"), error);
 }
 
 void registry_close(struct sandbox_entry *entry)

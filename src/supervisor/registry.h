@@ -26,8 +26,6 @@ MUST_CHECK bool registry_remove(struct sandbox_entry *entry, struct error *error
 void registry_close(struct sandbox_entry *entry);
 #define AUTO_ENTRY __attribute__((cleanup(registry_close)))
 
-/* A text field of the record, or "". */
-const char *registry_field(const json_t *record, const char *key);
 /* Its name, or else its ID. */
 const char *registry_name(const json_t *record);
 

@@ -46,16 +46,16 @@ static bool release(struct station *station, struct error *error)
 static bool obey(struct orders *orders, const json_t *order, int *fd, struct error *error)
 {
     struct station *station = CONTAINER_OF(orders, struct station, orders);
-    const char *what = registry_field(order, "order");
+    const char *what = text_at(order, "order");
     if (text_equal(what, "quarantine")) {
-        quarantine(station, registry_field(order, "reason"));
+        quarantine(station, text_at(order, "reason"));
         return true;
     }
     if (text_equal(what, "release"))
         return release(station, error);
     if (text_equal(what, "allow"))
         return quarantine_check(&station->entry, error) &&
-               network_grant(&station->network, registry_field(order, "rule"),
+               network_grant(&station->network, text_at(order, "rule"),
                              (uint64_t)json_integer_value(json_object_get(order, "for_ms")), error);
     if (text_equal(what, "memory") && !station->open_memory)
         return fail(error, "it is a gate, and the guest's memory is its VMM's");
@@ -73,7 +73,7 @@ static void marker_may_have_come(struct watch *watch, uint32_t events)
         continue;
     AUTO_JSON json_t *own = quarantine_note(station->entry.directory);
     AUTO_JSON json_t *hosts = quarantine_note(station->host_markers);
-    const char *reason = registry_field(own ? own : hosts, "reason");
+    const char *reason = text_at(own ? own : hosts, "reason");
     if (own || hosts)
         quarantine(station, *reason ? reason : "its marker was set");
 }

@@ -12,7 +12,7 @@
 static bool takes_jobs(const struct sandbox_entry *entry, struct error *error)
 {
     return quarantine_check(entry, error) &&
-           (!text_equal(registry_field(entry->record, "kind"), "gate") ||
+           (!text_equal(text_at(entry->record, "kind"), "gate") ||
             fail(error, "%s is a gate for another VMM, and has no files or commands",
                  registry_name(entry->record)));
 }
@@ -31,7 +31,7 @@ int sandbox_connect(const struct sandbox_entry *entry, struct error *error)
 static void read_kept_disk(const struct sandbox_entry *entry, struct session_plan *session,
                            struct outcome *outcome)
 {
-    const char *kernel = registry_field(entry->record, "kernel_path");
+    const char *kernel = text_at(entry->record, "kernel_path");
     AUTO_CLOSE int disk = openat(entry->directory, "disk", O_RDWR | O_CLOEXEC);
     if (disk < 0) {
         say("the sandbox %s has ended, and only one with a --name keeps its files",
@@ -42,9 +42,8 @@ static void read_kept_disk(const struct sandbox_entry *entry, struct session_pla
     flock(disk, LOCK_EX);
     struct sandbox_plan plan = {
         .session = *session,
-        .machine = {.accelerator = text_equal(registry_field(entry->record, "accel"), "tcg")
-                                       ? ACCEL_TCG
-                                       : ACCEL_AUTO,
+        .machine = {.accelerator =
+                        text_equal(text_at(entry->record, "accel"), "tcg") ? ACCEL_TCG : ACCEL_AUTO,
                     .cpus = 1,
                     .mtu = MTU_SANDBOX,
                     .memory = 512 * MIB,

@@ -1,15 +1,10 @@
 #include "unpacker/manifest.h"
 
 #include "base/files.h"
+#include "base/json.h"
 #include "unpacker/limits.h"
 
 #define ARCHITECTURE "amd64"
-
-static const char *text_at(const json_t *object, const char *key)
-{
-    const char *text = json_string_value(json_object_get(object, key));
-    return text ? text : "";
-}
 
 bool manifest_is_present(const struct root_tree *files)
 {
@@ -113,8 +108,8 @@ static bool is_named(const json_t *image, const char *name)
         if (tag && text_equal(tag, name))
             return true;
     }
-    return text_equal(text_at(notes, "org.opencontainers.image.ref.name"), name) ||
-           text_equal(text_at(notes, "io.containerd.image.name"), name);
+    return text_equal(text_of(json_object_get(notes, "org.opencontainers.image.ref.name")), name) ||
+           text_equal(text_of(json_object_get(notes, "io.containerd.image.name")), name);
 }
 
 /* Without a name the first that runs here will do, as the specification says of platforms. */
@@ -168,10 +163,8 @@ static bool expect_layers(struct manifest *manifest, const json_t *layers, struc
                     count, json_array_size(ids));
     manifest->layers = allocate(count, sizeof *manifest->layers);
     manifest->layer_count = count;
-    for (size_t i = 0; i < count; i++) {
-        const char *id = json_string_value(json_array_get(ids, i));
-        manifest->layers[i].diff_id = id ? id : "";
-    }
+    for (size_t i = 0; i < count; i++)
+        manifest->layers[i].diff_id = text_in(ids, i);
     return true;
 }
 
@@ -194,11 +187,9 @@ static bool read_docker(struct root_tree *files, const char *name, struct manife
         !parse(config, digest, "configuration", &manifest->config, error) ||
         !expect_layers(manifest, layers, error))
         return false;
-    for (size_t i = 0; i < manifest->layer_count; i++) {
-        path = json_string_value(json_array_get(layers, i));
-        if (!find_file(files, path ? path : "", &manifest->layers[i].blob, error))
+    for (size_t i = 0; i < manifest->layer_count; i++)
+        if (!find_file(files, text_in(layers, i), &manifest->layers[i].blob, error))
             return false;
-    }
     return true;
 }
 

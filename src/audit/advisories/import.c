@@ -5,7 +5,7 @@
 #include <unistd.h>
 
 #include "audit/embedded.h"
-#include "audit/text_file.h"
+#include "audit/json_files.h"
 
 void import_open(struct import *import, struct store *store)
 {

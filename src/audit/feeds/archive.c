@@ -2,7 +2,7 @@
 #include <archive_entry.h>
 
 #include "audit/feeds/feeds.h"
-#include "audit/text_file.h"
+#include "audit/json_files.h"
 
 enum {
     CHUNK = 64 * KIB,

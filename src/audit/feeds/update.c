@@ -1,8 +1,8 @@
 #include "audit/advisories/catalogue.h"
 #include "audit/embedded.h"
 #include "audit/feeds/feeds.h"
+#include "audit/json_files.h"
 #include "audit/kernel/host.h"
-#include "audit/text_file.h"
 #include "base/digest.h"
 
 /* Red Hat comes last, since it is asked about the flaws that the others have brought. */

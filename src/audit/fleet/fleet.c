@@ -1,7 +1,7 @@
 #include "audit/fleet/fleet.h"
 
+#include "audit/json_files.h"
 #include "audit/kernel/verdict.h"
-#include "audit/text_file.h"
 #include "base/units.h"
 
 enum {

@@ -3,8 +3,8 @@
 #include <ctype.h>
 #include <fnmatch.h>
 
+#include "audit/json_files.h"
 #include "audit/kernel/verdict.h"
-#include "audit/text_file.h"
 
 enum {
     FILE_MAX = 16 * MIB,

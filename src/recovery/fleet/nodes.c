@@ -116,8 +116,7 @@ bool metadata_change(struct nomad *nomad, const char *node_id, json_t *changes,
 
 const char *metadata_text(const json_t *metadata, const char *key)
 {
-    const char *text = json_string_value(json_object_get(metadata, key));
-    return text ? text : "";
+    return text_of(json_object_get(metadata, key));
 }
 
 json_t *metadata_object(const json_t *metadata, const char *key)

@@ -1,4 +1,4 @@
-#include "audit/text_file.h"
+#include "audit/json_files.h"
 
 #include <fcntl.h>
 #include <sys/stat.h>
