@@ -2,6 +2,7 @@
 import gzip
 import hashlib
 import io
+import itertools
 import json
 import os
 import shutil
@@ -15,6 +16,7 @@ from support.product import PLAIN
 from test_jails import unprivileged
 
 OCI = "application/vnd.oci.image"
+END_MARK = bytes(1024)
 COMPRESS = {"": lambda data: data, "+gzip": lambda data: gzip.compress(data, 1),
             "+zstd": lambda data: subprocess.check_output(["zstd", "-c"], input=data)}
 
@@ -52,6 +54,19 @@ def tar_of(*entries):
                 setattr(info, key, value)
             tar.addfile(info, io.BytesIO(contents))
     return archive.getvalue()
+
+
+def header(name, size=0):
+    info = tarfile.TarInfo(name)
+    info.size = size
+    return info.tobuf(tarfile.GNU_FORMAT)
+
+
+def empty_files(parent, count):
+    """The checksum holds, since each name has the same letters in another order."""
+    block, start = header(parent + "abcdefghi"), len(parent)
+    names = itertools.islice(itertools.permutations(b"abcdefghi"), count)
+    return b"".join(block[:start] + bytes(name) + block[start + 9:] for name in names)
 
 
 def digest(data):
