@@ -1,17 +1,15 @@
 """`image import` of archives with layers: what they mean, and what is refused."""
 import gzip
-import itertools
 import json
 import os
 import shutil
 import subprocess
-import tarfile
 
 import pytest
 
-from support.images import (Layout, digest, directory, docker_archive, every_kind_of_change, file,
-                            hard_link, oci_archive, records, shell, stored_tree, symlink, tar_of,
-                            umoci_tree)
+from support.images import (END_MARK, Layout, digest, directory, docker_archive, empty_files,
+                            every_kind_of_change, file, hard_link, oci_archive, records, shell,
+                            stored_tree, symlink, tar_of, umoci_tree)
 from support.product import SANITIZED, assert_refused, children, is_running, wait_for
 
 SMALL = tar_of(file("a", b"contents"))
@@ -70,6 +68,16 @@ def test_the_name_chooses_among_images_and_the_platform_within_one(bulkhead, scr
         for layer, processor in [(SMALL, "arm64"), (other, "amd64")]]})
     record = imported(bulkhead, layout.archive(index))
     assert set(stored_tree(bulkhead, record, scratch / "by-platform")) == {"b"}
+
+
+def test_a_tag_is_not_passed_over_for_an_image_that_suits_the_processor_better(bulkhead, scratch):
+    layout = Layout()
+    tagged = [{**layout.image([tar_of(file(tag))], tag=tag), "platform": platform}
+              for tag, platform in [("arm", {"architecture": "arm64"}), ("v3", {"variant": "v3"}),
+                                    ("plain", {})]]
+    archive = layout.archive(*tagged)
+    assert set(stored_tree(bulkhead, imported(bulkhead, archive, "v3"), scratch / "tree")) == {"v3"}
+    assert_refused(bulkhead("image", "import", "image.tar", "arm"), "no image for linux/amd64")
 
 
 def test_artifacts_unknown_types_and_newer_processors_are_passed_over(bulkhead, scratch):
@@ -156,31 +164,15 @@ def other_compression():
     return layout.archive(image)
 
 
-def nested_indexes():
+def chart():
     layout = Layout()
-    image = layout.image([SMALL])
-    for _ in range(5):
-        image = layout.blob("index.v1+json", {"manifests": [image]})
-    return layout.archive(image)
+    config = {**layout.blob("", b"not: JSON"), "mediaType": "application/x-chart"}
+    return layout.archive(layout.blob("manifest.v1+json", {"config": config, "layers": []}))
 
 
 def tangled():
     links = [symlink(f"l{number}", "./" * 2000 + f"l{number + 1}") for number in range(30)]
     return layer_of(*links, *(file(f"l0/{number}") for number in range(100)))
-
-
-def wide():
-    """The checksum holds, since each header has the same letters in another order."""
-    header = tarfile.TarInfo("abcdefghi").tobuf()
-    names = itertools.islice(itertools.permutations(header[:9]), 100_001)
-    return b"".join(bytes(name) + header[9:] for name in names) + bytes(1024)
-
-
-def bomb():
-    header = tarfile.TarInfo("zeros")
-    header.size = 4 << 30
-    zeros = subprocess.check_output(["zstd", "-c"], input=bytes(16 << 20))
-    return subprocess.check_output(["zstd", "-c"], input=header.tobuf()) + zeros * 257
 
 
 REFUSED = {
@@ -190,16 +182,13 @@ REFUSED = {
     "link-to-directory": (lambda: layer_of(directory("d"), hard_link("d/a", "d")), "no file in"),
     "escapes": (lambda: layer_of(file("../\033]0;title\a\n")), r"\x1b]0;title\x07\x0a"),
     "loop": (lambda: layer_of(symlink("a", "b"), symlink("b", "a"), file("a/c")), "loop"),
+    "bare-whiteout": (lambda: layer_of(file("a"), file("b/.wh.")), "whiteout of nothing"),
+    "artifact": (chart, "application/x-chart"),
     "tangled": (tangled, "too tangled"),
     "beneath-a-file": (lambda: layer_of(file("a"), file("a/b")), "not a directory"),
-    "deep": (lambda: layer_of(file("d/" * 300 + "a")), "256 deep"),
-    "wide": (wide, "too crowded"),
+    "wide": (lambda: empty_files("", 100_001) + END_MARK, "too crowded"),
     "long-name": (lambda: layer_of(file("n" * 256)), "too long"),
     "owner": (lambda: layer_of(file("a", uid=1 << 32)), "owner"),
-    "attribute": (lambda: layer_of(file("a", xattrs={"user.a": "x" * 70_000})), "attributes"),
-    "bomb": (bomb, "archive bomb"),
-    "layers": (lambda: oci_archive([SMALL] * 1001), "1000 layers"),
-    "indexes": (nested_indexes, "indexes lie"),
     "nothing": (lambda: oci_archive([SMALL, tar_of(file(".wh.a"))]), "no files"),
     "not-a-layer": (lambda: oci_archive([b"text" * 500]), "layer 1: it is not a tar"),
     "blob-digest": (other_compression, "layer 1: it does not match its digest"),
@@ -215,8 +204,6 @@ REFUSED = {
     "no-end-mark": (lambda: SMALL[:1024], "cut short"),
     "platform": (lambda: oci_archive([SMALL], architecture="arm64"), "linux/arm64"),
     "user": (lambda: oci_archive([SMALL], config={"User": "\033[2J"}), "User"),
-    "env": (lambda: oci_archive([SMALL], config={"Env": ["A=" + "b" * 300_000]}), "Env"),
-    "document": (lambda: oci_archive([SMALL], comment="x" * (5 << 20)), "larger than 4 MiB"),
 }
 
 

@@ -54,10 +54,11 @@ static bool read_module(const char *path, struct buffer *out, struct error *erro
 {
     AUTO_BUFFER struct buffer compressed = {0};
     if (text_ends_with(path, ".ko"))
-        return read_file(path, MODULE_SIZE_MAX, out, error);
-    return read_file(path, MODULE_SIZE_MAX, &compressed, error) &&
+        return read_kernel_part(path, MODULE_SIZE_MAX, out, error);
+    return read_kernel_part(path, MODULE_SIZE_MAX, &compressed, error) &&
            (decompress(buffer_bytes(&compressed), compressed.length, out, error) ||
-            fail(error, "cannot decompress %s: %s", path, error->text));
+            fail(error, "cannot decompress %s: %s", path, error->text)) &&
+           (out->length <= MODULE_SIZE_MAX || kernel_part_too_large(path, MODULE_SIZE_MAX, error));
 }
 
 static bool add_module(struct collection *collection, const char *name, bool required)

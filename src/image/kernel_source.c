@@ -11,6 +11,8 @@
 
 #define IMAGE_PREFIX "vmlinuz-"
 
+#define IMAGE_SIZE_MAX (256 * MIB)
+
 /* The x86 boot protocol's header. */
 enum {
     SETUP_SECTORS = 0x1f1,
@@ -78,6 +80,19 @@ bool kernel_source_open(const char *choice, const char *work, struct kernel_sour
            fail(error, "%s: %s", path_last(package), error->text);
 }
 
+bool kernel_part_too_large(const char *path, size_t limit, struct error *error)
+{
+    return fail(error,
+                "%s is larger than %zu MiB; remove its debugging information with `strip -g`", path,
+                limit / MIB);
+}
+
+bool read_kernel_part(const char *path, size_t limit, struct buffer *out, struct error *error)
+{
+    return read_file(path, limit, out, error) ||
+           (out->length > limit && kernel_part_too_large(path, limit, error));
+}
+
 bool decompress(const uint8_t *bytes, size_t length, struct buffer *out, struct error *error)
 {
     AUTO_LAUNCH struct launch launch = {0};
@@ -107,7 +122,7 @@ static struct reader reader_at(const struct buffer *image, size_t offset)
 bool kernel_source_image(const struct kernel_source *source, struct buffer *out,
                          struct error *error)
 {
-    if (!read_file(source->image, GIB, out, error))
+    if (!read_kernel_part(source->image, IMAGE_SIZE_MAX, out, error))
         return false;
     if (starts_at_pvh_entry(out))
         return true;

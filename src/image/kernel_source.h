@@ -20,6 +20,10 @@ MUST_CHECK bool kernel_source_modules(const struct kernel_source *source, struct
                                       struct error *error);
 
 MUST_CHECK bool kernel_fetch(const char *work, char package[PATH_MAX], struct error *error);
+/* Into an empty buffer. */
+MUST_CHECK bool read_kernel_part(const char *path, size_t limit, struct buffer *out,
+                                 struct error *error);
+MUST_CHECK bool kernel_part_too_large(const char *path, size_t limit, struct error *error);
 /* In the converter's jail. */
 MUST_CHECK bool decompress(const uint8_t *bytes, size_t length, struct buffer *out,
                            struct error *error);

@@ -51,6 +51,7 @@ static bool flatten_layers(const struct flattening *job, struct root_tree *files
     AUTO_BUFFER struct buffer settings = {0};
     AUTO_ROOT_TREE struct root_tree tree;
     root_tree_open(&tree);
+    tree.metadata = files->metadata; /* both trees are in memory at once */
     if (!manifest_read(files, job->name, &manifest, error) ||
         !manifest_settings(&manifest, &settings, error))
         return false;

@@ -50,11 +50,6 @@ static bool find_place(struct root_tree *tree, const struct place *place, struct
     return true;
 }
 
-static const void *keep(struct root_tree *tree, const void *bytes, size_t size)
-{
-    return size ? memcpy(root_tree_allocate(tree, size), bytes, size) : "";
-}
-
 /* squashfs has these three name spaces. The overlay's own would hide files in the guest, and a
  * SELinux label belongs to the machine that built the image. */
 static bool is_kept_attribute(const struct inode *inode, const char *name)
@@ -67,6 +62,20 @@ static bool is_kept_attribute(const struct inode *inode, const char *name)
            !text_starts_with(name, "trusted.overlay.") && !text_equal(name, "security.selinux");
 }
 
+/* In one piece: three small ones would take far more memory than they are charged. */
+static void add_attribute(struct root_tree *tree, struct inode *inode, const char *name,
+                          const void *value, size_t size)
+{
+    size_t length = strlen(name);
+    struct attribute *attribute = root_tree_allocate(tree, sizeof *attribute + length + 1 + size,
+                                                     ATTRIBUTE_COST + length + size);
+    char *own_name = memcpy(attribute + 1, name, length + 1), *own_value = own_name + length + 1;
+    if (size)
+        memcpy(own_value, value, size);
+    *attribute = (struct attribute){inode->attributes, own_name, own_value, size};
+    inode->attributes = attribute;
+}
+
 static bool take_attributes(struct layer *layer, struct inode *inode, struct error *error)
 {
     const char *name;
@@ -76,14 +85,14 @@ static bool take_attributes(struct layer *layer, struct inode *inode, struct err
     while (archive_entry_xattr_next(layer->entry, &name, &value, &size) == ARCHIVE_OK) {
         if (!is_kept_attribute(inode, name))
             continue;
-        if (++count > ATTRIBUTES_MAX || size > ATTRIBUTE_SIZE_MAX || strlen(name) > NAME_MAX ||
-            strchr(name, '='))
-            return fail(error, "its extended attributes are too many, too long or misnamed");
-        struct attribute *attribute = root_tree_allocate(layer->tree, sizeof *attribute);
-        *attribute =
-            (struct attribute){inode->attributes, keep(layer->tree, name, strlen(name) + 1),
-                               keep(layer->tree, value, size), size};
-        inode->attributes = attribute;
+        if (++count > ATTRIBUTES_MAX)
+            return fail(error, "it has more than %d extended attributes", ATTRIBUTES_MAX);
+        if (size > ATTRIBUTE_SIZE_MAX)
+            return fail(error, "an extended attribute is larger than %zu KiB",
+                        ATTRIBUTE_SIZE_MAX / KIB);
+        if (strlen(name) > NAME_MAX || strchr(name, '='))
+            return fail(error, "an extended attribute's name is too long, or has a = in it");
+        add_attribute(layer->tree, inode, name, value, size);
     }
     return true;
 }
@@ -106,15 +115,17 @@ static bool take_data(struct layer *layer, struct inode *inode, struct error *er
 static bool take_contents(struct layer *layer, struct inode *inode, struct error *error)
 {
     const char *target = archive_entry_symlink(layer->entry);
+    size_t length = target ? strlen(target) : 0;
     dev_t major = archive_entry_rdevmajor(layer->entry);
     dev_t minor = archive_entry_rdevminor(layer->entry);
     switch (inode->mode & S_IFMT) {
     case S_IFREG:
         return take_data(layer, inode, error);
     case S_IFLNK:
-        if (!target || !*target || strlen(target) >= PATH_MAX)
+        if (!length || length >= PATH_MAX)
             return fail(error, "its target is empty or too long");
-        inode->target = keep(layer->tree, target, strlen(target) + 1);
+        inode->target =
+            memcpy(root_tree_allocate(layer->tree, length + 1, length), target, length + 1);
         return true;
     case S_IFCHR:
     case S_IFBLK:
@@ -136,7 +147,7 @@ static bool put_new(struct layer *layer, const struct place *place, struct error
     time_t time = archive_entry_mtime(layer->entry);
     if (uid < 0 || uid >= UINT32_MAX || gid < 0 || gid >= UINT32_MAX)
         return fail(error, "its owner is out of range");
-    struct inode *inode = root_tree_allocate(layer->tree, sizeof *inode);
+    struct inode *inode = root_tree_allocate(layer->tree, sizeof *inode, INODE_COST);
     inode->mode = archive_entry_filetype(layer->entry) | (archive_entry_perm(layer->entry) & 07777);
     inode->uid = (uint32_t)uid;
     inode->gid = (uint32_t)gid;
@@ -160,6 +171,8 @@ static bool put_hard_link(struct layer *layer, const struct place *place, const 
 static bool white_out(struct root_tree *tree, const struct place *place, struct error *error)
 {
     struct node *directory;
+    if (text_equal(place->name, WHITEOUT))
+        return fail(error, "it is a whiteout of nothing");
     if (!root_tree_find(tree, place->parent, &directory, error))
         return false;
     if (!directory)
@@ -207,12 +220,12 @@ bool layer_apply(struct root_tree *tree, struct spool *spool, struct extent tar,
         /* A warning is about a name that is not UTF-8, which is kept as it is. */
         if (outcome != ARCHIVE_OK && outcome != ARCHIVE_WARN)
             return archive_damaged(in, error);
-        if (!root_tree_count_entry(tree, error))
-            return false;
         const char *path = archive_entry_pathname(layer.entry);
         if (!apply_entry(&layer, error))
             return fail(error, "the entry %.100s is refused: %s", path ? path : "without a name",
                         error->text);
+        if (!root_tree_count_entry(tree, error))
+            return false;
     }
     return kind == LAYER_OF_IMAGE || (uint64_t)archive_read_header_position(in) < tar.size ||
            fail(error, "it is cut short before its end mark; fetch or make it again");

@@ -14,8 +14,11 @@ enum {
     LAYERS_MAX = 1000,
     ENTRIES_MAX = 2 * 1000 * 1000, /* in all layers together */
     DEPTH_MAX = 256,
-    LINKS_FOLLOWED_MAX = 40,       /* as in Linux */
-    METADATA_MAX = 512 * MIB,      /* names, link targets and attributes */
+    LINKS_FOLLOWED_MAX = 40,  /* as in Linux */
+    METADATA_MAX = 512 * MIB, /* names, link targets and attributes, with these on top: */
+    NAME_COST = 96,
+    INODE_COST = 96,
+    ATTRIBUTE_COST = 64,
     ATTRIBUTES_MAX = 256,          /* on one file */
     ATTRIBUTE_SIZE_MAX = 64 * KIB, /* as in Linux */
     DOCUMENT_MAX = 4 * MIB,        /* a manifest, an index or a configuration */

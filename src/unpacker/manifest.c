@@ -77,6 +77,12 @@ static bool runs_here(const json_t *platform)
            (!*processor || text_equal(processor, ARCHITECTURE));
 }
 
+static bool is_configuration_type(const char *type)
+{
+    return !*type || text_ends_with(type, "image.config.v1+json") ||
+           text_ends_with(type, "container.image.v1+json");
+}
+
 /* An index may hold signatures and bills of materials too, and types that are yet to come. */
 static bool is_image(const json_t *descriptor)
 {
@@ -84,11 +90,9 @@ static bool is_image(const json_t *descriptor)
         "", "application/vnd.oci.image.manifest.v1+json", "application/vnd.oci.image.index.v1+json",
         "application/vnd.docker.distribution.manifest.v2+json",
         "application/vnd.docker.distribution.manifest.list.v2+json"};
-    const char *artifact = text_at(descriptor, "artifactType");
     for (size_t i = 0; i < COUNT_OF(types); i++)
         if (text_equal(text_at(descriptor, "mediaType"), types[i]))
-            return !*artifact || text_ends_with(artifact, "image.config.v1+json") ||
-                   text_ends_with(artifact, "container.image.v1+json");
+            return is_configuration_type(text_at(descriptor, "artifactType"));
     return false;
 }
 
@@ -136,8 +140,15 @@ static json_t *choose_among(const json_t *images, const char *name, bool any_var
     return count == 1 ? first : NULL;
 }
 
+/* Where the name is a tag, no image without it will do. */
 static json_t *choose(const json_t *images, const char *name, struct error *error)
 {
+    AUTO_JSON json_t *tagged = json_array();
+    for (size_t i = 0; name && i < json_array_size(images); i++)
+        if (is_named(json_array_get(images, i), name))
+            json_array_append(tagged, json_array_get(images, i));
+    if (json_array_size(tagged))
+        images = tagged;
     json_t *image = choose_among(images, name, false, error);
     return image ? image : choose_among(images, name, true, error);
 }
@@ -207,6 +218,9 @@ static bool read_oci(struct root_tree *files, const char *name, struct manifest 
             return false;
     }
     const json_t *layers = json_object_get(manifest->document, "layers");
+    const char *type = text_at(manifest->document, "config.mediaType");
+    if (!is_configuration_type(type))
+        return fail(error, "it is an artifact of the type %.80s; get a container image", type);
     if (!parse_blob(files, json_object_get(manifest->document, "config"), "configuration",
                     &manifest->config, error) ||
         !expect_layers(manifest, layers, error))
@@ -239,7 +253,8 @@ bool manifest_settings(const struct manifest *manifest, struct buffer *out, stru
             buffer_append(out, variable, strlen(variable) + 1);
     }
     return out->length <= SETTINGS_MAX ||
-           fail(error, "its Env is larger than %zu KiB; build it with less", SETTINGS_MAX / KIB);
+           fail(error, "its Env and User come to over %zu KiB; build it with less",
+                SETTINGS_MAX / KIB);
 }
 
 void manifest_free(struct manifest *manifest)

@@ -12,18 +12,22 @@ enum {
     STEPS_PER_ENTRY = 2 * DEPTH_MAX
 };
 
-void *root_tree_allocate(struct root_tree *tree, size_t size)
+_Static_assert(sizeof(struct node) <= NAME_COST && sizeof(struct inode) <= INODE_COST &&
+                   sizeof(struct attribute) <= ATTRIBUTE_COST,
+               "METADATA_MAX must keep a tree within the jail's memory");
+
+void *root_tree_allocate(struct root_tree *tree, size_t size, size_t cost)
 {
     void **allocation = allocate(1, sizeof *allocation + size);
     *allocation = tree->allocations;
     tree->allocations = allocation;
-    tree->metadata += size;
+    tree->metadata += cost;
     return allocation + 1;
 }
 
 static struct inode *implied_directory(struct root_tree *tree)
 {
-    struct inode *inode = root_tree_allocate(tree, sizeof *inode);
+    struct inode *inode = root_tree_allocate(tree, sizeof *inode, INODE_COST);
     inode->mode = S_IFDIR | 0755;
     return inode;
 }
@@ -31,7 +35,7 @@ static struct inode *implied_directory(struct root_tree *tree)
 static struct node *new_node(struct root_tree *tree, const char *name, struct inode *inode)
 {
     size_t size = strlen(name) + 1;
-    struct node *node = root_tree_allocate(tree, sizeof *node + size);
+    struct node *node = root_tree_allocate(tree, sizeof *node + size, NAME_COST + size - 1);
     node->name = memcpy(node + 1, name, size);
     node->inode = inode;
     node->older = tree->newest;
@@ -45,6 +49,7 @@ void root_tree_open(struct root_tree *tree)
     *tree = (struct root_tree){0};
     tree->root = new_node(tree, "", implied_directory(tree));
     tree->root->parent = tree->root;
+    tree->metadata = 0;
 }
 
 static void keep_key(void *key)
@@ -124,7 +129,8 @@ static bool walk_name(struct walk *walk, const char *name, struct error *error)
     struct node *child = text_equal(name, "..") ? walk->at->parent : node_child(walk->at, name);
     if (child && S_ISLNK(child->inode->mode)) {
         if (++walk->links > LINKS_FOLLOWED_MAX)
-            return fail(error, "its path goes through a loop of symbolic links");
+            return fail(error, "its path goes through a loop, or more than %d symbolic links",
+                        LINKS_FOLLOWED_MAX);
         if (child->inode->target[0] == '/')
             walk->at = walk->tree->root;
         return walk_path(walk, child->inode->target, error);

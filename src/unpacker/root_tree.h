@@ -48,9 +48,9 @@ struct root_tree {
 void root_tree_open(struct root_tree *tree);
 void root_tree_close(struct root_tree *tree);
 #define AUTO_ROOT_TREE __attribute__((cleanup(root_tree_close)))
-/* Zeroed, and freed with the tree. */
-void *root_tree_allocate(struct root_tree *tree, size_t size);
-/* Call it for each entry of a layer. Fails once the tree has cost too much. */
+/* Zeroed, and freed with the tree. `cost` counts against METADATA_MAX. */
+void *root_tree_allocate(struct root_tree *tree, size_t size, size_t cost);
+/* Call it after each entry of a layer. Fails once the tree has cost too much. */
 MUST_CHECK bool root_tree_count_entry(struct root_tree *tree, struct error *error);
 
 struct node *node_child(const struct node *directory, const char *name);
