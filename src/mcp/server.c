@@ -96,10 +96,11 @@ static void start_call(struct server *server, const json_t *request, json_t *id)
                                 .fd_count = COUNT_OF(fds),
                                 .run = call_tool,
                                 .context = server};
-    struct error error = {"Too many calls at once"};
+    struct error error;
     struct child child;
     size_t slot = reap_calls(server);
     server->request = request;
+    error_set(&error, "%d calls are running already; wait for one, or cancel it", CALLS_MAX);
     if (slot == CALLS_MAX || !child_spawn(&spawn, &child, &error)) {
         send_error(server->output_lock, id, INTERNAL_ERROR, error.text);
         return;
@@ -187,7 +188,8 @@ static bool read_requests(struct server *server, struct error *error)
     for (ssize_t count; (count = read_input(server, endings, &input)) > 0;) {
         input.length += (size_t)count;
         for (const char *line, *end;
-             line = buffer_text(&input), (end = memchr(line, '\n', input.length));) {
+             line = buffer_text(&input),
+             (end = memchr(line, '\n', MIN(input.length, MESSAGE_MAX + 1)));) {
             take_line(server, line, (size_t)(end - line));
             buffer_consume(&input, (size_t)(end - line) + 1);
         }

@@ -163,8 +163,9 @@ static bool read_file_tool(struct call *call)
         return false;
     if (lstat(file, &status) < 0 || !S_ISREG(status.st_mode))
         return say_to_agent(call, "That is not a regular file; use run_command to look at it.");
-    return read_file(file, FILE_MAX, &call->text, &error) ||
-           say_to_agent(call, "The file is larger than 1 MiB.");
+    if (status.st_size > FILE_MAX)
+        return say_to_agent(call, "The file is larger than 1 MiB.");
+    return read_file(file, FILE_MAX, &call->text, &error) || say_to_agent(call, error.text);
 }
 
 static bool write_file_tool(struct call *call)
