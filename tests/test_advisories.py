@@ -43,6 +43,28 @@ def with_events(*events):
     return record
 
 
+def with_further(**fields):
+    """Beside a range that ends at 6.1.5-1."""
+    record = with_events(("introduced", "0"), ("fixed", "6.1.5-1"))
+    for key, items in fields.items():
+        record["affected"][0].setdefault(key, []).extend(items)
+    return record
+
+
+def from_6_1_2(*events):
+    return [{"type": "ECOSYSTEM", "events": [{"introduced": "6.1.2-1"}, *events]}]
+
+
+def with_address_in_purls():
+    return json.dumps(vex(MADE_UP)).replace("arch=src", "arch=src&repository_url=https://a.test/b")
+
+
+def with_a_flaw_that_has_no_cve():
+    record = vex(MADE_UP)
+    record["vulnerabilities"].insert(0, {"product_status": {"fixed": ["a"]}})
+    return record
+
+
 def with_listed_products():
     record = vex(MADE_UP)
     tree, status = record["product_tree"], record["vulnerabilities"][0]["product_status"]
@@ -65,7 +87,21 @@ def with_listed_products():
     (with_events(("introduced", "6.1.8-1"), ("introduced", "0"), ("fixed", "6.1.2-1")),
      debian("6.1.9-1"), "affected"),
     (with_listed_products(), rpm("5.14.0-427.200.1.el9_4", "rhel 9"), "fixed"),
-], ids=range(7))
+    (with_versions("unaffected", {"version": "6.1.3", "lessThan": "6.1*", "status": "affected"}),
+     kernel("6.1.9"), "affected"),
+    (with_versions("unaffected", {"version": "6.6.1", "status": "affected"},
+                   {"version": "unspecified", "lessThan": "6.2", "status": "affected"}),
+     kernel("6.1.9"), "unknown"),
+    (with_versions("unaffected", {"version": "6.1.x", "status": "affected"}),
+     kernel("6.1.9"), "unknown"),
+    (with_further(ranges=from_6_1_2()), debian("6.1.9-1"), "affected"),
+    (with_further(ranges=from_6_1_2({"last_affected": "6.1.9-1"})), debian("6.1.9-1"), "affected"),
+    (with_further(versions=["6.1.1-1", "6.1.9-1"]), debian("6.1.9-1"), "affected"),
+    (with_further(versions=["6.1.1-1", "6.1.9-1"]), debian("6.1.8-1"), "fixed"),
+    (with_address_in_purls(), rpm("5.14.0-427.200.1.el9_4", "rhel 9"), "fixed"),
+    (with_a_flaw_that_has_no_cve(), rpm("5.14.0-427.200.1.el9_4", "rhel 9"), "fixed"),
+    ({**cve5(MADE_UP), "x_note": "\0 \\u0000"}, kernel("6.1.200"), "fixed"),
+], ids=range(17))
 def test_p9_rare_forms_that_the_schemas_allow(bulkhead, document, host, status):
     imported(bulkhead, document)
     assert statuses(bulkhead, MADE_UP, host) == [status]
@@ -126,6 +162,24 @@ def test_withdrawn_and_rejected_records_take_back_what_they_said(bulkhead):
     imported(bulkhead, {**notice, "withdrawn": "2026-12-01"}, cve5(MADE_UP, state="REJECTED"))
     assert MADE_UP not in listed(bulkhead)
     assert statuses(bulkhead, MADE_UP, debian("6.1.2-1")) == ["unknown"]
+
+
+def without_the_kernel(day):
+    emptied = vex(MADE_UP)
+    emptied["document"]["tracking"]["current_release_date"] = day
+    emptied["vulnerabilities"][0]["product_status"] = {}
+    return [emptied, {"id": "DSA-1", "modified": day, "withdrawn": day, "upstream": [MADE_UP]},
+            {"cveMetadata": {"cveId": MADE_UP, "state": "REJECTED", "assignerShortName": "other",
+                             "dateUpdated": day}}]
+
+
+def test_a_newer_edition_without_the_kernel_takes_back_the_older(bulkhead):
+    hosts = rpm("5.14.0-427.200.1.el9_4", "rhel 9"), debian("6.1.2-1"), kernel("6.1.200")
+    imported(bulkhead, vex(MADE_UP), osv("DSA-1", "Debian:12", "linux", "6.1.1-1",
+                                         upstream=[MADE_UP]), cve5(MADE_UP))
+    for day, status in ("2026-11-01", "fixed"), ("2026-12-20", "unknown"):
+        imported(bulkhead, *without_the_kernel(day), kev(MADE_UP))
+        assert statuses(bulkhead, MADE_UP, *hosts) == [status] * 3
 
 
 def test_ubuntus_live_patches(bulkhead):

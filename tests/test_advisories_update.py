@@ -1,61 +1,25 @@
 """`advisories update`, against servers of our own."""
-import contextlib
 import json
 import os
 import pty
 import shutil
 import ssl
 import subprocess
-import threading
-from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 
 import pytest
 
-from support.hosts import cve5, debian, judge, kernel, kev, rpm, tracker, vex, write
+from support.feed_server import running, update
+from support.hosts import FLAW, cve5, debian, judge, kernel, kev, rpm, tracker, vex, write
 from support.product import assert_refused
 
 MADE_UP = "CVE-2030-100001"
 TRACKER = json.dumps(tracker(MADE_UP, "6.1.200-1")).encode()
 
 
-class Handler(BaseHTTPRequestHandler):
-    def do_GET(self):
-        """A path's answers are given in turn, and the last one for ever."""
-        self.server.asked.append(self.headers)
-        answers = self.server.answers.get(self.path, [(404, b"", {})])
-        status, body, headers = answers.pop(0) if len(answers) > 1 else answers[0]
-        self.send_response(status)
-        for name, value in {"Content-Length": len(body), **headers}.items():
-            self.send_header(name, value)
-        self.end_headers()
-        self.wfile.write(body)
-
-    def log_message(self, *arguments):
-        pass
-
-
-@contextlib.contextmanager
-def running(tls=None):
-    with ThreadingHTTPServer(("127.0.0.1", 0), Handler) as made:
-        if tls:
-            made.socket = tls.wrap_socket(made.socket, server_side=True)
-        made.answers, made.asked = {}, []
-        made.url = f"http{'s' if tls else ''}://127.0.0.1:{made.server_port}"
-        threading.Thread(target=made.serve_forever, args=[0.01], daemon=True).start()
-        yield made
-        made.shutdown()
-
-
 @pytest.fixture
 def server(network):
     with running() as made:
         yield made
-
-
-def update(bulkhead, server, *names, **options):
-    assert names, "without a source it would ask the real publishers"
-    return bulkhead("advisories", "update",
-                    *(f"--source={name}={server.url}/{name}" for name in names), **options)
 
 
 def debians_word(bulkhead):
@@ -109,6 +73,16 @@ def test_red_hat_is_asked_about_each_flaw_that_an_archive_brought(bulkhead, serv
     found = judge(bulkhead, rpm("5.14.0-427.200.1.el9_4", "rhel 9"), cve=MADE_UP)
     assert (found["status"], found["evidence"]["advisory"]) == ("fixed", "RHSA-2026:100001")
     assert judge(bulkhead, kernel("6.1.1"), cve="CVE-2030-1000")["status"] == "unknown"
+
+
+def test_red_hat_may_change_only_a_file_that_names_no_kernel(bulkhead, server):
+    silent = {**vex("CVE-2024-41090"), "product_tree": {}}
+    server.answers = {
+        f"/rhel/2026/{FLAW.lower()}.json": [(200, json.dumps(vex(FLAW)).encode(), {"ETag": "1"}),
+                                            (304, b"", {})],
+        "/rhel/2024/cve-2024-41090.json": [(200, json.dumps(silent).encode(), {})]}
+    assert [update(bulkhead, server, "rhel").stderr for _ in range(2)] == ["", ""]
+    assert len(server.answers[f"/rhel/2026/{FLAW.lower()}.json"]) == 1
 
 
 def test_tls_is_verified_and_never_left(bulkhead, server, scratch):

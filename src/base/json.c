@@ -49,6 +49,14 @@ long number_at(const json_t *object, const char *keys)
     return (long)json_integer_value(value_at(object, keys));
 }
 
+void json_replace_nuls(struct buffer *text)
+{
+    static const char nul[] = "\\u0000", replacement[] = "\\ufffd";
+    for (char *at = buffer_text(text); (at = strchr(at, '\\')) && at[1]; at += 2)
+        if (text_starts_with(at, nul))
+            memcpy(at, replacement, sizeof replacement - 1);
+}
+
 json_t *json_text(const char *text)
 {
     json_t *value = json_string(text);

@@ -21,6 +21,9 @@ const char *text_in(const json_t *array, size_t index);
 bool flag_at(const json_t *object, const char *keys);
 long number_at(const json_t *object, const char *keys);
 
+/* Turns each \u0000 in unparsed JSON into \ufffd. It is valid, but Jansson refuses it. */
+void json_replace_nuls(struct buffer *text);
+
 /* Any bytes as a JSON string: those that are not UTF-8 become \xNN. */
 json_t *json_text(const char *text);
 /* JSON's null for NULL or "". */

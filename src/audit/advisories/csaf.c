@@ -24,13 +24,15 @@ static void index_products(json_t *products, const json_t *branches)
 static bool read_component(const char *id, const char *purl, struct kernel_product *product)
 {
     struct match parts;
-    const char *name = *purl ? path_last(purl) : id;
+    /* Qualifiers and a subpath may have slashes of their own. */
+    const char *slash = memrchr(purl, '/', strcspn(purl, "?#"));
+    const char *name = slash ? slash + 1 : *purl ? purl : id;
     /* Most of a document is about subpackages; they are passed over before a pattern is built. */
     if (!text_starts_with(name, "kernel") ||
         (name[6] == '-' && isalpha((unsigned char)name[7]) && !text_starts_with(name + 7, "rt")))
         return false;
     if (!text_matches(name,
-                      *purl ? "^(kernel|kernel-rt)(@([0-9]+(:|%3A))?([^?]+))?(\\?.*)?$"
+                      *purl ? "^(kernel|kernel-rt)(@([0-9]+(:|%3A))?([^?#]+))?([?#].*)?$"
                             : "^(kernel|kernel-rt)(-([0-9]+(:))(.+))?(\\.[a-z][a-z0-9_]+)?$",
                       &parts))
         return false;
@@ -109,6 +111,8 @@ bool read_csaf(struct import *import, const json_t *document, struct error *erro
         json_object_set(products, text_at(each, "full_product_name.product_id"), each);
     json_array_foreach (value_at(document, "vulnerabilities"), index, each) {
         const char *id = text_at(document, "document.tracking.id");
+        if (!value_at(each, "cve"))
+            continue;
         AUTO_JSON json_t *record =
             record_new(import, text_at(each, "cve"), "rhel", is_cve_id(id) ? "Red Hat's VEX" : id,
                        text_at(document, "document.tracking.current_release_date"));
@@ -121,7 +125,8 @@ bool read_csaf(struct import *import, const json_t *document, struct error *erro
         record_add_severity(
             record, "Red Hat", text_at(document, "document.aggregate_severity.text"),
             value_at(json_array_get(value_at(each, "scores"), 0), "cvss_v3.baseScore"));
-        if (value_at(record, "statements") && !record_keep(import, record, error))
+        if (!(value_at(record, "statements") ? record_keep : record_take_back)(import, record,
+                                                                               error))
             return false;
     }
     return true;

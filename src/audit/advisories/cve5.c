@@ -3,6 +3,10 @@
 #include "audit/advisories/import.h"
 #include "audit/kernel/versions.h"
 
+enum {
+    COMMIT_DIGITS_MIN = 7
+};
+
 static bool is_kernel(const json_t *block)
 {
     const char *product = text_at(block, "product");
@@ -22,8 +26,9 @@ static void read_affected(json_t *upstream, const json_t *entry, bool by_default
     }
     json_t *range = json_pack("{ss}", "from", version);
     put_text(range, "below", below);
-    if (text_ends_with(through, ".*"))
-        put_format(range, "through", "%.*s99999", (int)strlen(through) - 1, through);
+    if (*through != '*' && text_ends_with(through, "*"))
+        put_format(range, "through", "%.*s.99999",
+                   (int)strlen(through) - 1 - text_ends_with(through, ".*"), through);
     else if (!*below)
         put_text(range, "through", *through ? through : version);
     json_array_append_new(list_at(upstream, "affected"), range);
@@ -42,6 +47,24 @@ static void read_unaffected(json_t *upstream, const json_t *entry)
         add_word(list_at(upstream, "fixed"), version);
 }
 
+static bool is_commit(const json_t *entry)
+{
+    const char *version = text_at(entry, "version");
+    size_t digits = strspn(version, "0123456789abcdef");
+    return text_equal(text_at(entry, "versionType"), "git") ||
+           (digits >= COMMIT_DIGITS_MIN && !version[digits]);
+}
+
+/* Not "unspecified", "6.1.x" or "6.1 and later". */
+static bool is_release(const char *version)
+{
+    struct release_number number;
+    const char *rest = version + strspn(version, "0123456789.");
+    if (text_starts_with(rest, "-rc"))
+        rest += strlen("-rc") + strspn(rest + strlen("-rc"), "0123456789");
+    return !*rest && release_number_parse(version, &number);
+}
+
 /* NULL if the record has no version numbers, or has them in a form that could be misread. */
 static json_t *upstream_of(const json_t *blocks)
 {
@@ -56,15 +79,15 @@ static json_t *upstream_of(const json_t *blocks)
         any_affected_by_default |= by_default;
         all_unaffected_by_default &= text_equal(text_at(block, "defaultStatus"), "unaffected");
         json_array_foreach (value_at(block, "versions"), at, entry) {
-            struct release_number number;
-            if (text_equal(text_at(entry, "versionType"), "git") ||
-                !release_number_parse(text_at(entry, "version"), &number))
+            const char *status = text_at(entry, "status");
+            bool is_readable = is_release(text_at(entry, "version"));
+            if (is_commit(entry) || (!is_readable && text_equal(status, "unaffected")))
                 continue;
-            if (value_at(entry, "changes") || text_equal(text_at(entry, "status"), "unknown"))
+            if (!is_readable || value_at(entry, "changes") || text_equal(status, "unknown"))
                 return NULL;
-            if (text_equal(text_at(entry, "status"), "affected"))
+            if (text_equal(status, "affected"))
                 read_affected(upstream, entry, by_default);
-            else if (text_equal(text_at(entry, "status"), "unaffected"))
+            else if (text_equal(status, "unaffected"))
                 read_unaffected(upstream, entry);
         }
     }
@@ -131,10 +154,10 @@ bool read_cve5(struct import *import, const json_t *document, struct error *erro
     size_t index;
     for (size_t i = 0; i < json_array_size(blocks); i++)
         ours |= is_kernel(json_array_get(blocks, i));
-    if (!ours)
-        return true;
     AUTO_JSON json_t *record = record_new(import, text_at(metadata, "cveId"), "upstream",
                                           "CVE record", text_at(metadata, "dateUpdated"));
+    if (!ours)
+        return record_take_back(import, record, error);
     if (rejected) {
         json_object_set_new(record, "rejected", json_true());
         return record_keep(import, record, error);

@@ -77,6 +77,15 @@ bool record_keep(struct import *import, const json_t *record, struct error *erro
     return store_put(import->store, record, error);
 }
 
+bool record_take_back(struct import *import, const json_t *record, struct error *error)
+{
+    const char *values[] = {text_at(record, "cve"), text_at(record, "document"),
+                            text_at(record, "date"), NULL};
+    return store_query(import->store,
+                       "DELETE FROM records WHERE cve = ? AND document = ? AND date <= ?", values,
+                       NULL, error);
+}
+
 bool read_kev(struct import *import, const json_t *document, struct error *error)
 {
     size_t index;
@@ -132,9 +141,9 @@ static bool read_value(struct import *import, const json_t *document, bool named
                                  "VEX, CISA's KEV and Bulkhead's own format; give one of those");
 }
 
-static bool read_text(struct import *import, const struct buffer *text, bool named,
-                      struct error *error)
+static bool read_text(struct import *import, struct buffer *text, bool named, struct error *error)
 {
+    json_replace_nuls(text);
     if (is_debian_tracker(text)) {
         import->documents++;
         return read_debian_tracker(import, text, error);

@@ -38,6 +38,8 @@ json_t *record_add_statement(json_t *record, const char *release, const char *pa
                              const char *status, const char *fixed);
 void record_add_severity(json_t *record, const char *by, const char *rating, const json_t *score);
 MUST_CHECK bool record_keep(struct import *import, const json_t *record, struct error *error);
+/* For a document that names no kernel: what an older edition of it said no longer holds. */
+MUST_CHECK bool record_take_back(struct import *import, const json_t *record, struct error *error);
 
 typedef bool format_reader(struct import *import, const json_t *document, struct error *error);
 format_reader read_cve5, read_osv, read_csaf, read_kev, read_own;

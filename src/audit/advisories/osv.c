@@ -75,37 +75,66 @@ static json_t *live_patch_of(const char *pattern, const char *id)
                      (json_int_t)strtol(id + 4, NULL, 10));
 }
 
+typedef int version_order(const char *one, const char *other);
+
+/* Of the events of one kind, which may come in any order: the highest for a `sign` of 1, and the
+ * lowest for -1. Or `best`, if none beats it. */
+static const char *extreme(const json_t *range, const char *kind, version_order *compare, int sign,
+                           const char *best)
+{
+    size_t index;
+    const json_t *event;
+    json_array_foreach (value_at(range, "events"), index, event) {
+        const char *version = text_at(event, kind);
+        if (*version && (!*best || sign * compare(version, best) > 0))
+            best = version;
+    }
+    return best;
+}
+
+/* A listed version is affected, whatever the ranges say. */
+static void read_versions(const json_t *affected, json_t *statement, version_order *compare)
+{
+    const json_t *versions = value_at(affected, "versions");
+    const char *introduced = text_at(statement, "introduced"), *fixed = text_at(statement, "fixed");
+    const char *status = text_at(statement, "status");
+    bool has_range = *fixed || text_equal(status, "affected");
+    for (size_t i = 0; i < json_array_size(versions); i++) {
+        const char *version = text_in(versions, i);
+        if (!has_range || (*fixed && compare(version, fixed) >= 0) ||
+            (*introduced && compare(version, introduced) < 0))
+            add_format(list_at(statement, "not_fixed"), "%s", without_epoch(version));
+    }
+}
+
 /* Several ranges are taken as one, from the first start to the last end, which errs to affected.
- * Events may come in any order. */
+ * So does an end that is no fix: `last_affected` or `limit`. */
 static void read_ranges(const json_t *affected, json_t *statement)
 {
-    int (*compare)(const char *, const char *) =
-        kernel_ecosystem(affected)->rpm ? compare_rpm : compare_deb;
-    const char *introduced = NULL, *last_start = "", *fixed = "";
-    size_t index, at;
-    const json_t *range, *event;
+    version_order *compare = kernel_ecosystem(affected)->rpm ? compare_rpm : compare_deb;
+    const char *introduced = "", *fixed = "";
+    bool is_open = false;
+    size_t index;
+    const json_t *range;
     json_array_foreach (value_at(affected, "ranges"), index, range) {
         if (!text_equal(text_at(range, "type"), "ECOSYSTEM"))
             continue;
-        json_array_foreach (value_at(range, "events"), at, event) {
-            const char *start = text_at(event, "introduced"), *end = text_at(event, "fixed");
-            if (*start && (!introduced || compare(start, introduced) < 0))
-                introduced = start;
-            if (*start && (!*last_start || compare(start, last_start) > 0))
-                last_start = start;
-            if (*end && (!*fixed || compare(end, fixed) > 0))
-                fixed = end;
-        }
+        const char *last_start = extreme(range, "introduced", compare, 1, "");
+        const char *last_end = extreme(range, "fixed", compare, 1, "");
+        is_open |= *last_start && (!*last_end || compare(last_start, last_end) > 0);
+        introduced = extreme(range, "introduced", compare, -1, introduced);
+        fixed = extreme(range, "fixed", compare, 1, fixed);
     }
-    if (*fixed && *last_start && compare(last_start, fixed) > 0)
+    if (is_open)
         fixed = "";
-    if (introduced && !text_equal(introduced, "0"))
+    if (!text_equal(introduced, "0"))
         put_text(statement, "introduced", introduced);
     if (text_equal(fixed, "0"))
         put_text(statement, "status", "not-affected");
     else
-        put_text(statement, "status", *fixed ? "fixed" : introduced ? "affected" : "unknown");
+        put_text(statement, "status", *fixed ? "fixed" : *introduced ? "affected" : "unknown");
     put_text(statement, "fixed", text_equal(fixed, "0") ? "" : fixed);
+    read_versions(affected, statement, compare);
 }
 
 static void add_statement(json_t *record, const json_t *affected, const char *id)
@@ -163,10 +192,13 @@ bool read_osv(struct import *import, const json_t *document, struct error *error
         add_statement(record, affected, id);
         read_severity(record, document, affected, ecosystem);
     }
-    AUTO_JSON json_t *flaws = record ? flaws_of(document) : NULL;
+    bool names_kernel = record != NULL;
+    if (!names_kernel)
+        record = record_new(import, "", "", id, text_at(document, "modified"));
+    AUTO_JSON json_t *flaws = flaws_of(document);
     json_object_foreach (flaws, cve, unused) {
         put_text(record, "cve", cve);
-        if (!record_keep(import, record, error))
+        if (!(names_kernel ? record_keep : record_take_back)(import, record, error))
             return false;
     }
     return true;

@@ -92,7 +92,7 @@ static bool update_feed(struct import *import, const struct feed *feed, const ch
     if (!found)
         return fail(error, "the server answered with status 404");
     /* Otherwise a wrong address would pass for fresh data. */
-    if ((import->documents && !import->records) || !json_array_size(held))
+    if ((!feed->per_flaw && import->documents && !import->records) || !json_array_size(held))
         return fail(error, "it holds no %s records about the kernel", feed->name);
     return store_query(import->store, "REPLACE INTO origins VALUES (?, ?, 0)", values, NULL,
                        error) &&
