@@ -1,5 +1,6 @@
 #include "audit/tree.h"
 
+#include <errno.h>
 #include <fcntl.h>
 #include <linux/openat2.h>
 #include <stdarg.h>
@@ -60,7 +61,12 @@ static bool read_path(const struct tree *tree, const char *path, struct buffer *
     if (!S_ISREG(mode_of(tree, path)))
         return false;
     AUTO_CLOSE int fd = open_inside(tree, path, O_RDONLY | O_NONBLOCK | O_NOCTTY);
-    return fd >= 0 && read_to_end(fd, FILE_MAX, out);
+    if (fd >= 0 && read_to_end(fd, FILE_MAX, out))
+        return true;
+    if (fd >= 0 && errno == EFBIG)
+        say("%s is larger than %zu MiB, so the audit goes without it", path, FILE_MAX / MIB);
+    buffer_free(out);
+    return false;
 }
 
 bool tree_read(const struct tree *tree, struct buffer *out, const char *format, ...)

@@ -56,8 +56,8 @@ static bool make_report(const struct settings *settings, char **paths, struct er
         notify("%zu audits name only %zu hosts, and the newest of each counts; if hosts share a "
                "name, audit them with --host",
                fleet.audits, audited);
-    AUTO_JSON json_t *report = fleet_report(&fleet);
-    if (settings->html && !report_write_html(report, settings->html, error))
+    AUTO_JSON json_t *report = fleet_report(&fleet, error);
+    if (!report || (settings->html && !report_write_html(report, settings->html, error)))
         return false;
     if (settings->as_json)
         print_json(report);

@@ -36,7 +36,7 @@ static bool import_members(struct import *import, struct archive *archive, const
     const char *label = import->name;
     struct archive_entry *entry;
     struct date of_archive = import->date;
-    for (size_t count = 0; count < MEMBERS_MAX; count++) {
+    for (size_t count = 0; count <= MEMBERS_MAX; count++) {
         char name[600];
         int outcome = archive_read_next_header(archive, &entry);
         if (outcome == ARCHIVE_EOF)

@@ -164,6 +164,12 @@ static bool is_audit(const json_t *audit)
            *text_at(audit, "host.name") && *date_from_timestamp(text_at(audit, "time")).text;
 }
 
+static bool is_within_limit(const struct fleet *fleet, struct error *error)
+{
+    return json_object_size(fleet->hosts) <= HOSTS_MAX ||
+           fail(error, "a report may have %d hosts; split the fleet", HOSTS_MAX);
+}
+
 static bool add_file(void *context, const char *path, bool named, struct error *error)
 {
     struct fleet *fleet = context;
@@ -177,8 +183,7 @@ static bool add_file(void *context, const char *path, bool named, struct error *
                     audit ? "it is not an audit of schema 1" : error->text);
     add_audit(fleet, audit);
     fleet->audits++;
-    return json_object_size(fleet->hosts) <= HOSTS_MAX ||
-           fail(error, "a report may have %d hosts; split the fleet", HOSTS_MAX);
+    return is_within_limit(fleet, error);
 }
 
 bool fleet_add(struct fleet *fleet, const char *path, struct error *error)
@@ -186,7 +191,7 @@ bool fleet_add(struct fleet *fleet, const char *path, struct error *error)
     return each_json_file(path, add_file, fleet, error);
 }
 
-static void add_unaudited(struct fleet *fleet)
+static bool add_unaudited(struct fleet *fleet, struct error *error)
 {
     AUTO_JSON json_t *matched = json_object();
     const char *name, *listed_as;
@@ -207,8 +212,11 @@ static void add_unaudited(struct fleet *fleet)
             add_remark(fleet, row, "never-audited", "it is in the inventory, but has no audit");
             inventory_check(each, false, fleet->today, gaps);
             add_remarks(fleet, row, gaps);
+            if (!is_within_limit(fleet, error))
+                return false;
         }
     }
+    return true;
 }
 
 static const char *worst_status(const struct fleet *fleet, const json_t *row)
@@ -223,14 +231,14 @@ static const char *worst_status(const struct fleet *fleet, const json_t *row)
     return value_at(row, "time") ? status_name(worst) : "never-audited";
 }
 
-json_t *fleet_report(struct fleet *fleet)
+json_t *fleet_report(struct fleet *fleet, struct error *error)
 {
+    if (fleet->inventory && !add_unaudited(fleet, error))
+        return NULL;
     const char *name;
     json_t *row, *hosts = json_array();
     json_t *summary =
         json_pack("{si si si si}", "affected", 0, "unknown", 0, "never-audited", 0, "fixed", 0);
-    if (fleet->inventory)
-        add_unaudited(fleet);
     json_object_foreach (fleet->hosts, name, row) {
         const char *status = worst_status(fleet, row);
         put_text(row, "status", status);

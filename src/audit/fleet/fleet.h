@@ -25,8 +25,8 @@ void fleet_open(struct fleet *fleet, const struct inventory *inventory, const ch
 void fleet_close(struct fleet *fleet);
 /* A file or a directory of them. Of one host's audits, the newest counts. */
 MUST_CHECK bool fleet_add(struct fleet *fleet, const char *path, struct error *error);
-/* summary, actions, flaws, hosts and the pools; all that the page shows. */
-json_t *fleet_report(struct fleet *fleet);
+/* summary, actions, flaws, hosts and the pools; all that the page shows. Or NULL. */
+json_t *fleet_report(struct fleet *fleet, struct error *error);
 /* What to do, the most urgent first, each with the positions of its hosts. */
 json_t *fleet_actions(const json_t *report);
 MUST_CHECK bool report_write_html(const json_t *report, const char *path, struct error *error);

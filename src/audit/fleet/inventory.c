@@ -146,10 +146,12 @@ static bool read_hosts(struct inventory *inventory, json_t *row, struct error *e
         if (earlier)
             return fail(error, "the host %.80s is in %s too; list it once", name,
                         text_at(earlier, "place"));
-        if (strlen(name) > NAME_LENGTH_MAX || json_object_size(inventory->patterns) > PATTERNS_MAX)
-            return fail(error, "a host's name may have %d bytes, and %d names may have wildcards",
-                        NAME_LENGTH_MAX, PATTERNS_MAX);
+        if (strlen(name) > NAME_LENGTH_MAX)
+            return fail(error, "a host's name may have %d bytes; shorten %.40s...", NAME_LENGTH_MAX,
+                        name);
         json_object_set(index, name, row);
+        if (json_object_size(inventory->patterns) > PATTERNS_MAX)
+            return fail(error, "%d names may have wildcards; write more of them out", PATTERNS_MAX);
         add_format(hosts, "%s", name);
     }
     return true;
