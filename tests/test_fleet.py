@@ -10,24 +10,13 @@ import time
 
 import pytest
 
-from support.nomad_mock import HANG_UP, MockNomad, Reply, in_turn, paged
+from support.nomad_mock import HANG_UP, JOB, WORK, Reply, add_job, in_turn, paged
 from support.product import assert_refused, wait_for
 
-JOB = "bulkhead-sandbox/dispatch-1"
 HEAD = "ab" * 32
 AGENT = {"ID": "agent", "NodeID": "id-1", "TaskGroup": "bulkhead-agent", "JobType": "system",
          "DesiredStatus": "run", "Namespace": "ops"}
-WORK = {"ID": "work", "NodeID": "id-1", "TaskGroup": "bulkhead-sandbox", "JobType": "batch",
-        "DesiredStatus": "run", "Namespace": "ci", "JobID": JOB, "NodeName": "n1"}
 DRAINED = {"DesiredStatus": "stop", "DesiredTransition": {"MigrateDisablePlacement": True}}
-
-
-@pytest.fixture
-def nomad(bulkhead):
-    with MockNomad() as mock:
-        bulkhead.env["NOMAD_ADDR"] = f"http://127.0.0.1:{mock.server_port}/"
-        yield mock
-        mock.shutdown()
 
 
 def add_nodes(nomad, *changes):
@@ -36,17 +25,6 @@ def add_nodes(nomad, *changes):
               "Meta": {"bulkhead.audit": "fixed", "bulkhead.kernel": "6.1"}, **change}
              for number, change in enumerate(changes, 1)]
     nomad.routes.update({"nodes": paged(nodes, 2), **{f"node/{n['ID']}": n for n in nodes}})
-
-
-def add_job(nomad, stdout=b"out", **result):
-    files = {"stdout": stdout, "result.json": {
-        "schema": 1, "exit_code": 3, "timings": {}, "files": {"stdout": len(stdout)}, **result}}
-    nomad.routes.update({
-        "job/bulkhead-sandbox/dispatch": {"DispatchedJobID": JOB},
-        f"job/{JOB}": {"Dispatched": True, "Status": "dead"},
-        f"job/{JOB}/allocations": [{**WORK, "CreateIndex": 9}, {"ID": "earlier", "CreateIndex": 2}],
-        "client/fs/cat/work": lambda request: files[request.query["path"].split("/")[-1]]})
-    return files
 
 
 def test_status_follows_every_page_with_the_token_and_region(bulkhead, nomad):
@@ -76,6 +54,8 @@ def test_no_node_speaks_for_another_in_the_report(bulkhead, nomad):
     (Reply(403, b"Permission denied"), ["set NOMAD_TOKEN", "node:read"]),
     (Reply(400, b"bad \x1b[2J filter"), ["400", r"bad \x1b[2J filter"]),
     (Reply(500, b"it can never work"), ["500", "it can never work"]),
+    (Reply(500, b"No path to region"), ["NOMAD_REGION"]),
+    (Reply(500, b"rpc error: ACL token expired"), ["expired", "set NOMAD_TOKEN"]),
     (Reply(307, b"", {"Location": "/v1/elsewhere"}), ["redirects"]),
     (Reply(200, b"<html>"), ["not JSON"]),
     (Reply(200, {}), ["not a list"]),
@@ -113,9 +93,17 @@ def test_passing_failures_are_sat_out_and_dispatch_one_job(bulkhead, nomad):
     assert [each.query.get("index") for each in nomad.asked(f"job/{JOB}")] == [None, "41"]
 
 
+def test_a_scheduler_that_takes_no_jobs_is_not_blamed_on_the_token(bulkhead, nomad):
+    nomad.routes["job/bulkhead-sandbox/dispatch"] = Reply(
+        403, b"Job registration, dispatch, and scale are disabled by the scheduler configuration")
+    result = bulkhead("fleet", "run", "true")
+    assert_refused(result, "scheduler configuration")
+    assert "NOMAD_TOKEN" not in result.stderr
+
+
 def test_tls_checks_both_sides(bulkhead, nomad, scratch):
-    (scratch / "ca").mkdir()
-    certificate, key = scratch / "ca/nomad.pem", scratch / "key.pem"
+    (scratch / "ca/eu").mkdir(parents=True)
+    certificate, key = scratch / "ca/eu/nomad.pem", scratch / "key.pem"
     subprocess.run(["openssl", "req", "-x509", "-newkey", "ed25519", "-nodes", "-subj", "/CN=nomad",
                     "-addext", "subjectAltName=DNS:server.global.nomad", "-out", certificate,
                     "-keyout", key], check=True, capture_output=True)
@@ -133,6 +121,10 @@ def test_tls_checks_both_sides(bulkhead, nomad, scratch):
     assert not nomad.requests
     assert status().returncode == 0
     assert status(NOMAD_CACERT="", NOMAD_CAPATH=scratch / "ca").returncode == 0
+    with socket.socket() as closed:
+        closed.bind(("127.0.0.1", 0))
+        assert status(https_proxy=f"http://127.0.0.1:{closed.getsockname()[1]}").returncode == 0
+    assert {each.headers["Host"] for each in nomad.requests} == {f"127.0.0.1:{nomad.server_port}"}
 
 
 def test_mistakes_are_refused_before_anything_is_dispatched(bulkhead, nomad):
@@ -225,6 +217,14 @@ def test_isolate_moves_the_work_whatever_the_node_says(bulkhead, nomad, answer, 
     result = bulkhead("fleet", "isolate", "n1", "--patience", "500ms", "--json")
     assert result.returncode == 1 and words in result.stderr
     assert json.loads(result.stdout)["moved"] == [JOB] and nomad.asked("node/id-1/drain")
+
+
+def test_a_node_cannot_escape_isolation_by_a_nul_in_what_it_reports(bulkhead, nomad):
+    add_node_with_work(nomad, sandboxes=1, path="/e.tar", head=HEAD)
+    add_nodes(nomad, {"Name": "n1\0\\u0000", "Drivers": {"\0": {}}})
+    result = bulkhead("fleet", "isolate", "id-1", "--json")
+    assert result.returncode == 0, result.stderr
+    assert json.loads(result.stdout)["node"] == "n1\ufffd\\u0000"
 
 
 def test_a_node_that_is_not_released_stays_ineligible(bulkhead, nomad):

@@ -6,7 +6,12 @@ import threading
 import urllib.parse
 from dataclasses import dataclass, field
 
+import pytest
+
 HANG_UP = object()
+JOB = "bulkhead-sandbox/dispatch-1"
+WORK = {"ID": "work", "NodeID": "id-1", "TaskGroup": "bulkhead-sandbox", "JobType": "batch",
+        "DesiredStatus": "run", "Namespace": "ci", "JobID": JOB, "NodeName": "n1"}
 
 
 @dataclass
@@ -96,3 +101,22 @@ class MockNomad(http.server.ThreadingHTTPServer):
 
     def changes(self):
         return [request for request in self.requests if request.method != "GET"]
+
+
+@pytest.fixture
+def nomad(bulkhead):
+    with MockNomad() as mock:
+        bulkhead.env["NOMAD_ADDR"] = f"http://127.0.0.1:{mock.server_port}/"
+        yield mock
+        mock.shutdown()
+
+
+def add_job(nomad, stdout=b"out", **result):
+    files = {"stdout": stdout, "result.json": {
+        "schema": 1, "exit_code": 3, "timings": {}, "files": {"stdout": len(stdout)}, **result}}
+    nomad.routes.update({
+        "job/bulkhead-sandbox/dispatch": {"DispatchedJobID": JOB},
+        f"job/{JOB}": {"Dispatched": True, "Status": "dead"},
+        f"job/{JOB}/allocations": [{**WORK, "CreateIndex": 9}, {"ID": "earlier", "CreateIndex": 2}],
+        "client/fs/cat/work": lambda request: files[request.query["path"].split("/")[-1]]})
+    return files

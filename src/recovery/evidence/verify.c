@@ -111,10 +111,14 @@ static bool hash_contents(struct check *check, const struct tar_member *member,
     struct digester digester = {0};
     AUTO_BUFFER struct buffer block = {0};
     uint64_t left = member->stored_size;
+    if (kept && kept->length + left > MANIFEST_MAX)
+        return problem(check,
+                       "%s is larger than %zu MiB; export fewer sandboxes at once, with --since",
+                       member->name, MANIFEST_MAX / MIB);
     for (; left && read_on(check, MIN(left, READ_BLOCK_SIZE), &block);
          buffer_consume(&block, block.length)) {
         digester_add(&digester, buffer_bytes(&block), block.length);
-        if (kept && kept->length < MANIFEST_MAX)
+        if (kept)
             buffer_append(kept, buffer_bytes(&block), block.length);
         left -= block.length;
     }

@@ -8,8 +8,6 @@
 #include "recovery/fleet/nodes.h"
 #include "supervisor/terminal_filter.h"
 
-#define FILE_MAX (64 * GIB)
-
 enum {
     BLOCK_SIZE = 64 * KIB,
     STATUS_MAX = 255
@@ -37,12 +35,24 @@ void delivery_close(struct delivery *delivery)
         close_fd(&delivery->result_fd);
 }
 
+static json_int_t declared_size(const json_t *result, const char *name)
+{
+    return json_integer_value(json_object_get(value_at(result, "files"), name));
+}
+
+static bool is_within(const json_t *result, const char *name, uint64_t limit, struct error *error)
+{
+    return declared_size(result, name) <= (json_int_t)limit ||
+           fail(error, "the job's %s has more than %s; fetch it with `nomad alloc fs`", name,
+                format_size(limit).text);
+}
+
 /* Into a file without a name, so that nothing is passed on until all of it is here. */
 static int download(struct nomad *nomad, const json_t *allocation, const json_t *result,
                     const char *name, struct error *error)
 {
     char path[PATH_MAX];
-    json_int_t size = json_integer_value(json_object_get(value_at(result, "files"), name));
+    json_int_t size = declared_size(result, name);
     struct nomad_call call = allocation_file(allocation, name);
     if (!home_directory(HOME_CACHE, "fleet", path, error) ||
         !path_join(path, path, "XXXXXX", error))
@@ -52,7 +62,7 @@ static int download(struct nomad *nomad, const json_t *allocation, const json_t 
         error_set_errno(error, "cannot write %s", path);
         return -1;
     }
-    if (size > 0 && !nomad_download(nomad, &call, fd, MIN((uint64_t)size, FILE_MAX), error))
+    if (size > 0 && !nomad_download(nomad, &call, fd, (uint64_t)size, error))
         return -1;
     if (lseek(fd, 0, SEEK_CUR) == size && lseek(fd, 0, SEEK_SET) == 0)
         return take_fd(&fd);
@@ -80,7 +90,7 @@ static bool unpack(struct results *results, int tree, struct error *error)
     struct child child = {0};
     if (!make_pipe(&errors, &their_errors))
         return fail_errno(error, "cannot make a pipe");
-    if (!results_start_unpacking(results, FILE_MAX, tree, their_errors, &child, error))
+    if (!results_start_unpacking(results, RESULTS_TREE_MAX, tree, their_errors, &child, error))
         return false;
     close_fd(&their_errors);
     return (child_finish(&child, -1, NULL, errors, error) && results_deliver(results, error)) ||
@@ -94,6 +104,10 @@ static bool bring_files(struct delivery *delivery, struct nomad *nomad, const js
     bool has_tree = delivery->results.wanted.count &&
                     json_object_get(value_at(result, "files"), RESULTS_TREE_FILE);
     AUTO_CLOSE int output = -1, errors = -1, tree = -1;
+    if (!is_within(result, names[STDOUT_FILENO], STREAM_MAX, error) ||
+        !is_within(result, names[STDERR_FILENO], STREAM_MAX, error) ||
+        (has_tree && !is_within(result, RESULTS_TREE_FILE, RESULTS_TREE_MAX, error)))
+        return false;
     if ((output = download(nomad, allocation, result, names[STDOUT_FILENO], error)) < 0 ||
         (errors = download(nomad, allocation, result, names[STDERR_FILENO], error)) < 0 ||
         (has_tree && (tree = download(nomad, allocation, result, RESULTS_TREE_FILE, error)) < 0))

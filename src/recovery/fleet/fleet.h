@@ -36,3 +36,5 @@ fleet_action fleet_agent, fleet_task;
 #define AUDIT_FILE "audit.json"
 #define RESULT_FILE "result.json"
 #define RESULTS_TREE_FILE "out.tree"
+#define RESULTS_TREE_MAX (64 * GIB)
+#define STREAM_MAX (256 * MIB) /* of stdout, and of stderr */

@@ -80,6 +80,8 @@ static CURLcode perform(const struct nomad *nomad, const struct nomad_call *call
         *nomad->connect_to ? curl_slist_append(NULL, nomad->connect_to) : NULL;
     if (*nomad->token_header)
         headers = curl_slist_append(headers, nomad->token_header);
+    if (*nomad->host_header)
+        headers = curl_slist_append(headers, nomad->host_header);
     if (call->body) {
         json_serialise(call->body, false, &body);
         curl_easy_setopt(curl, CURLOPT_POSTFIELDS, buffer_text(&body));
@@ -126,9 +128,14 @@ static bool explain_refusal(const struct nomad *nomad, const struct nomad_call *
                             const char *words, struct error *error)
 {
     long status = call->status;
-    if (status == 401 || status == 403)
+    bool is_about_token = status == 401 || (status == 403 && !strstr(words, "scheduler")) ||
+                          (status == 500 && strstr(words, "ACL token"));
+    if (is_about_token)
         error_set(error, "Nomad refused the request (%.100s); %s a token that has %s", words,
                   *nomad->token_header ? "NOMAD_TOKEN must be" : "set NOMAD_TOKEN to", call->needs);
+    else if (strstr(words, "No path to region"))
+        error_set(error, "Nomad at %s cannot reach that region; check NOMAD_REGION",
+                  nomad->address);
     else if (status / 100 == 3)
         error_set(error,
                   "Nomad at %s redirects; the token goes nowhere else, so set NOMAD_ADDR to "
@@ -214,6 +221,8 @@ json_t *nomad_ask(struct nomad *nomad, struct nomad_call *call, struct error *er
     struct response response = {.fd = -1, .limit = RESPONSE_MAX};
     json_t *answer = NULL;
     if (exchange(nomad, call, &response, error)) {
+        /* Much of it is the nodes' own word, and one NUL must not hide them all. */
+        json_replace_nuls(&response.text);
         answer = response.text.length
                      ? json_loads(buffer_text(&response.text), JSON_DECODE_ANY, NULL)
                      : json_null();
@@ -235,6 +244,7 @@ json_t *nomad_list(struct nomad *nomad, const struct nomad_call *call, struct er
 {
     AUTO_JSON json_t *all = json_array(), *tokens = json_object();
     char token[sizeof call->next_token] = "";
+    size_t count = 0;
     do {
         struct nomad_call page = *call;
         nomad_parameter(&page, "per_page", PAGE_SIZE_TEXT);
@@ -245,9 +255,14 @@ json_t *nomad_list(struct nomad *nomad, const struct nomad_call *call, struct er
             return NULL;
         json_object_set_new_nocheck(tokens, token, json_true());
         SET_TEXT(token, page.next_token);
+        /* An empty page counts, or there could be no end of them. */
+        if ((count += MAX(json_array_size(items), *token != '\0')) > LIST_MAX) {
+            error_set(error, "the answer to %.*s has more than %d items; run `nomad system gc`",
+                      (int)strcspn(call->path, "?"), call->path, LIST_MAX);
+            return NULL;
+        }
         if ((!json_is_null(items) && json_array_extend(all, items) < 0) ||
-            (*token && json_object_get(tokens, token)) ||
-            json_array_size(all) + json_object_size(tokens) > LIST_MAX) {
+            (*token && json_object_get(tokens, token))) {
             error_set(error, "the answer to %.*s is not a list that ends; check that %s is Nomad",
                       (int)strcspn(call->path, "?"), call->path, nomad->address);
             return NULL;

@@ -12,6 +12,8 @@ struct nomad {
     char base[512];
     char socket_path[108]; /* for a unix:// address */
     char connect_to[600];  /* where to go, when the certificate has another name */
+    char host_header[600]; /* likewise: a proxy in front of Nomad knows it by its address */
+    bool is_local;
     char token_header[8 * KIB];
     struct buffer authorities;
     const char *address; /* as the user wrote it */

@@ -2,6 +2,7 @@
 #include "recovery/fleet/nomad_settings.h"
 
 #include <fcntl.h>
+#include <sys/stat.h>
 #include <unistd.h>
 
 #include "base/files.h"
@@ -24,6 +25,9 @@ static void use_server_name(struct nomad *nomad, CURLU *url, const char *name)
         curl_url_set(url, CURLUPART_HOST, name, 0) == CURLUE_OK &&
         curl_url_get(url, CURLUPART_URL, &whole, 0) == CURLUE_OK) {
         text_format(nomad->connect_to, sizeof nomad->connect_to, "::%s:", host);
+        const char *authority = nomad->base + strlen("https://");
+        text_format(nomad->host_header, sizeof nomad->host_header, "Host: %.*s",
+                    (int)strcspn(authority, "/"), authority);
         SET_TEXT(nomad->base, whole);
     }
     curl_free(host);
@@ -37,6 +41,8 @@ static bool read_address(struct nomad *nomad, struct error *error)
     nomad->address = given ? given : "http://127.0.0.1:4646";
     AUTO_FREE char *copy = copy_string(nomad->address);
     const char *address = text_trim(copy);
+    nomad->is_local =
+        text_matches(address, "^unix:|://(localhost|127\\.[0-9.]+|\\[::1])(:|/|$)", NULL);
     if (text_starts_with(address, "unix://"))
         return (SET_TEXT(nomad->socket_path, address + strlen("unix://")) &&
                 SET_TEXT(nomad->base, "http://localhost")) ||
@@ -75,20 +81,33 @@ static bool add_authority(struct nomad *nomad, const char *path, struct error *e
     return true;
 }
 
-/* Nomad's CAPATH holds plain PEM files, without the hashed names that OpenSSL looks for. */
+/* Nomad's CAPATH holds plain PEM files at any depth, without the hashed names that OpenSSL looks
+ * for. */
+static bool add_authorities_in(struct nomad *nomad, const char *folder, struct error *error)
+{
+    AUTO_STRINGS struct strings names = {0};
+    if (!list_directory(AT_FDCWD, folder, &names))
+        return fail_errno(error, "cannot list %s", folder);
+    for (size_t i = 0; i < names.count; i++) {
+        char path[PATH_MAX];
+        struct stat status;
+        if (!path_join(path, folder, names.items[i], error))
+            return false;
+        bool is_folder = lstat(path, &status) == 0 && S_ISDIR(status.st_mode);
+        if (!(is_folder ? add_authorities_in : add_authority)(nomad, path, error))
+            return false;
+    }
+    return true;
+}
+
 static bool read_authorities(struct nomad *nomad, struct error *error)
 {
     const char *file = nomad_variable("NOMAD_CACERT"), *folder = nomad_variable("NOMAD_CAPATH");
-    AUTO_STRINGS struct strings names = {0};
-    char path[PATH_MAX];
     if (file)
         return add_authority(nomad, file, error) || fail(error, "NOMAD_CACERT: %s", error->text);
-    if (folder && !list_directory(AT_FDCWD, folder, &names))
-        return fail_errno(error, "NOMAD_CAPATH: cannot list %s", folder);
-    for (size_t i = 0; i < names.count; i++)
-        if (!path_join(path, folder, names.items[i], error) || !add_authority(nomad, path, error))
-            return fail(error, "NOMAD_CAPATH: %s", error->text);
-    return !folder || names.count || fail(error, "NOMAD_CAPATH: %s is empty", folder);
+    if (folder && !add_authorities_in(nomad, folder, error))
+        return fail(error, "NOMAD_CAPATH: %s", error->text);
+    return !folder || nomad->authorities.length || fail(error, "NOMAD_CAPATH: %s is empty", folder);
 }
 
 bool nomad_open(struct nomad *nomad, struct error *error)
@@ -114,7 +133,7 @@ void nomad_configure(const struct nomad *nomad, CURL *curl)
     curl_easy_setopt(curl, CURLOPT_USERPWD, nomad_variable("NOMAD_HTTP_AUTH"));
     if (*nomad->socket_path)
         curl_easy_setopt(curl, CURLOPT_UNIX_SOCKET_PATH, nomad->socket_path);
-    if (text_matches(nomad->base, "^https?://(localhost|127\\.[0-9.]+|\\[::1])(:|/|$)", NULL))
+    if (nomad->is_local)
         curl_easy_setopt(curl, CURLOPT_PROXY, "");
     /* These take the place of the system's authorities. */
     if (authorities.len) {

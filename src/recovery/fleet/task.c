@@ -12,7 +12,6 @@
 #include "supervisor/signals.h"
 #include "wire/tree.h"
 
-#define STREAM_MAX (256 * MIB)
 #define RUN_RESULT_FILE "run.json"
 #define OUT_DIRECTORY "out"
 
