@@ -133,7 +133,7 @@ def test_tiny_attributes_reach_the_limit_before_the_jails_memory_ends(bulkhead):
     assert_refused(take(bulkhead, zstd_repeated(entry, 600_000)), "over 512 MiB")
 
 
-@slow("takes a gigabyte of disk and a minute or two")
+@slow("takes a gigabyte of disk and a few minutes")
 def test_an_image_may_have_2_million_entries(bulkhead):
     """Across two layers, and in so many directories that they are not crowded."""
     def layer(top, count):
@@ -143,12 +143,13 @@ def test_an_image_may_have_2_million_entries(bulkhead):
     def archive(*layers):
         layout = Layout()
         return layout.archive(layout.image(layers, compression=["+zstd"]))
+    capped(bulkhead, 8 * GIB)  # as sqfstar's own jail has
     layers = layer("a", 1_000_000), layer("b", 1_000_000)
     assert_taken(take(bulkhead, archive(*layers)))
     assert_refused(take(bulkhead, archive(*layers, SMALL)), "more than 2000000 entries")
 
 
-@slow("keeps sqfstar busy for a minute")
+@slow("keeps sqfstar busy for five minutes")
 def test_a_directory_may_have_100000_entries(bulkhead):
     assert_taken(take(bulkhead, empty_files("", 100_000) + END_MARK))
     assert_refused(take(bulkhead, empty_files("", 100_001) + END_MARK), "too crowded")

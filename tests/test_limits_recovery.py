@@ -59,7 +59,12 @@ def test_a_bundle_may_have_a_million_files(bulkhead):
     capped(bulkhead, 3 * GIB)
     _, log = make_sandbox(bulkhead)
     for number in range(499_998):
-        log.with_name(f"{number:016x}.jsonl").touch()
+        path = log.with_name(f"{number:016x}.jsonl")
+        if number % 50_000 == 0:  # links are quicker to make than files
+            empty = path
+            empty.touch()
+        else:
+            os.link(empty, path)
     assert_taken(patiently(bulkhead, "evidence", "export", "--all", "-o", "full.tar"))
     path = bulkhead.workspace / "full.tar"
     verdict = json.loads(patiently(bulkhead, "evidence", "verify", "--json", path).stdout)
