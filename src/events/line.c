@@ -38,7 +38,7 @@ void event_print_line(const json_t *event)
     if (*text_at(event, "host"))
         print_escaped(" ", text_at(event, "host"));
     if (json_object_get(event, "port"))
-        printf(":%d", (int)json_integer_value(json_object_get(event, "port")));
+        printf(":%d", (int)number_at(event, "port"));
     json_object_foreach ((json_t *)event, key, value) {
         if (!is_worth_showing(key, value))
             continue;

@@ -54,7 +54,7 @@ void record_blob_name(const json_t *record, char out[NAME_MAX])
 json_t *record_load(const char *path, struct error *error)
 {
     json_t *record = json_load_file(path, 0, NULL);
-    json_int_t format = json_integer_value(json_object_get(record, "schema"));
+    json_int_t format = number_at(record, "schema");
     const char *digest = text_at(record, "digest");
     if (format == RECORD_FORMAT && text_starts_with(digest, DIGEST_PREFIX) && !strchr(digest, '/'))
         return record;
@@ -116,10 +116,9 @@ static bool record_matches(int fd, const json_t *record)
 {
     struct stat status;
     struct digest digest;
-    if (fstat(fd, &status) < 0 ||
-        status.st_size != json_integer_value(json_object_get(record, "size")))
+    if (fstat(fd, &status) < 0 || status.st_size != number_at(record, "size"))
         return false;
-    return changed_at(&status) == json_integer_value(json_object_get(record, "mtime_ns")) ||
+    return changed_at(&status) == number_at(record, "mtime_ns") ||
            (digest_of_file(fd, &digest) && text_equal(digest.hex, record_hex_digest(record)));
 }
 
