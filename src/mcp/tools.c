@@ -99,7 +99,7 @@ static bool create_sandbox(struct call *call)
     AUTO_JSON json_t *records = registry_list(&error);
     size_t ours = 0;
     for (size_t i = 0; i < json_array_size(records); i++)
-        ours += is_ours(setup, registry_field(json_array_get(records, i), "name"));
+        ours += is_ours(setup, text_at(json_array_get(records, i), "name"));
     if (ours >= setup->max_sandboxes)
         return say_to_agent(
             call, "There are as many sandboxes as the operator allows; remove one first.");
@@ -163,8 +163,9 @@ static bool read_file_tool(struct call *call)
         return false;
     if (lstat(file, &status) < 0 || !S_ISREG(status.st_mode))
         return say_to_agent(call, "That is not a regular file; use run_command to look at it.");
-    return read_file(file, FILE_MAX, &call->text, &error) ||
-           say_to_agent(call, "The file is larger than 1 MiB.");
+    if (status.st_size > FILE_MAX)
+        return say_to_agent(call, "The file is larger than 1 MiB.");
+    return read_file(file, FILE_MAX, &call->text, &error) || say_to_agent(call, error.text);
 }
 
 static bool write_file_tool(struct call *call)
