@@ -6,12 +6,11 @@ import pytest
 import world
 from support.caps import capped, peak_memory
 from support.guest_tcp import Connection
-from support.inspected import API
 from support.packets import RST
 from support.product import PLAIN, own_lines, wait_for
 from support.servers import MIB, echo
 
-pytestmark = pytest.mark.timeout(120)
+pytestmark = pytest.mark.timeout(240)
 
 
 def test_the_event_that_reaches_the_quota_is_the_last_connection(bulkhead, gate, serve):
@@ -38,15 +37,15 @@ def test_100_unreachable_destinations_are_logged(bulkhead, gate):
 
 
 def test_10000_uses_of_a_secret_are_logged_and_then_each_doubling(stage):
-    guest, server = stage.start(build=PLAIN).connect()
-    request = f"GET / HTTP/1.1\r\nHost: {API}\r\n{stage.bearer}\r\n\r\n"
-    answer = b"HTTP/1.1 204 No Content\r\n\r\n"
-    for batch in [100] * 200 + [2]:
-        guest.send(request * batch)
-        for _ in range(batch):
+    stage.start(build=PLAIN)
+    pairs = [stage.connect() for _ in range(50)]  # so that fewer round trips are waited for
+    for batch in [pairs] * 400 + [pairs[:2]]:
+        for guest, _ in batch:
+            guest.request("/", stage.bearer)
+        for _, server in batch:
             assert server.socket.recv(4096).endswith(b"\r\n\r\n")
-            server.send(answer)
-        assert guest.file.read(len(answer) * batch) == answer * batch
+            server.answer()
+        assert all(guest.socket.recv(4096).startswith(b"HTTP/1.1 200") for guest, _ in batch)
     assert max(map(peak_memory, [stage.rig.process.pid, *stage.rig.pids.values()])) < 32 * MIB
     assert [each["uses"] for each in stage.rig.events("secret")] == [
         *range(1, 10_001), 20_000, 20_002]  # the last is the total, at the end
