@@ -97,6 +97,10 @@ def test_a_rule_for_paths_judges_a_target_of_16_kib(stage):
     assert status == 403 and "too many characters" in body
     guest.request(longest)
     assert server.head()[0] == f"GET {longest} HTTP/1.1"
+    stage.bulkhead.program = [PLAIN / "bulkhead"]
+    assert [stage.bulkhead("policy", "check", "--allow", "GET https://a.test/open/**", "GET",
+                           f"https://a.test{target}").returncode
+            for target in (longest, longest + "x")] == [0, 2]
 
 
 def test_a_connection_may_have_100_streams(inspected):

@@ -42,8 +42,8 @@ static bool parse_request(struct question *question, const char *method, size_t 
     }
     const char *start = strstr(url, "://") + 3, *target = start + strcspn(start, "/?#");
     text_format(host, sizeof host, "%.*s", (int)(target - start), start);
-    if (!text_format(question->target_text, TARGET_MAX, "%s%.*s", *target == '/' ? "" : "/",
-                     (int)strcspn(target, "#"), target))
+    if (!text_format(question->target_text, sizeof question->target_text, "%s%.*s",
+                     *target == '/' ? "" : "/", (int)strcspn(target, "#"), target))
         return fail(error, "the URL is longer than %d bytes", TARGET_MAX);
     question->method = method_length ? question->method_text : "GET";
     question->target = question->target_text;

@@ -10,7 +10,7 @@ struct question {
     const char *method, *target; /* NULL for a connection */
     struct rule host;
     struct range resolved;
-    char method_text[64], target_text[TARGET_MAX];
+    char method_text[64], target_text[TARGET_MAX + 1];
 };
 
 /* `second` and `resolves_to` may be NULL. */
