@@ -11,14 +11,14 @@ import pytest
 
 import world
 from support.guest_tcp import Connection, Exchange
-from support.injection import SWEEP, Saboteur, Verdicts, by_chance, some
+from support.injection import SWEEP, Saboteur, Verdicts, some
 from support.inspected import API, STARS, VALUE, Rig, Wire, server_context
 from support.packets import GATEWAY, RST, SYN, udp_record
 from support.product import is_running, own_lines, wait_for
 from support.served_gate import ServedGate
 from support.servers import echo, seeded_bytes, world_socket
 
-pytestmark = [by_chance, pytest.mark.timeout(0 if SWEEP else 400)]
+pytestmark = pytest.mark.timeout(0 if SWEEP else 400)
 
 DATA = seeded_bytes(100_000)
 QUERY = bytes.fromhex("000101000001000000000000") + b"\1a\5world\4test\0\0\1\0\1"

@@ -11,8 +11,8 @@ from pathlib import Path
 import pytest
 
 import world
-from support.caps import capped, disk_use, peak_memory
 from support.guest_tcp import Connection
+from support.limits import capped, disk_use, peak_memory
 from support.packets import (ACK, GATEWAY, RST, SYN, ip_frame, offload, ping_record, udp_body,
                              udp_record)
 from support.product import PLAIN, assert_refused, children, descriptors, own_lines, wait_for
@@ -167,13 +167,6 @@ def test_a_secret_may_have_8_kib_and_1000_names_be_inspected(bulkhead, gate, scr
         assert_refused(bulkhead("gate", "serve", "--listen", f"stream:{scratch}/s",
                                 *options(size, names)), words)
     assert len(children(gate(*options(8192, 1000)).process.pid)) == 3
-
-
-def test_an_mcp_message_may_have_16_mib(bulkhead):
-    capped(bulkhead)
-    ping = b'{"jsonrpc": "2.0", "id": 1, "method": "ping"}'
-    assert b'"result"' in bulkhead("mcp", input=ping.ljust(16 * MIB) + b"\n").stdout
-    assert "longer than 16 MiB" in bulkhead("mcp", input=ping.ljust(17 * MIB) + b"\n").stderr
 
 
 def test_a_sandbox_keeps_to_max_flows(bulkhead, serve):

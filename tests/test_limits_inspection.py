@@ -4,10 +4,10 @@ import functools
 import pytest
 from h2 import events
 
-from support.caps import capped, peak_memory
 from support.held_clock import HeldClock
 from support.http2 import connect
 from support.inspected import API, certificate
+from support.limits import capped, peak_memory
 from support.product import PLAIN, assert_refused
 from support.servers import MIB
 

@@ -4,8 +4,8 @@ import shutil
 import pytest
 
 import world
-from support.caps import capped, peak_memory
 from support.guest_tcp import Connection
+from support.limits import capped, peak_memory
 from support.packets import RST
 from support.product import PLAIN, own_lines, wait_for
 from support.servers import MIB, echo

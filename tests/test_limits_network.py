@@ -10,10 +10,10 @@ from scapy.layers.l2 import Dot1Q
 
 import world
 from support import frontend as vu
-from support.caps import capped, peak_memory
 from support.frames import ETHERNET, IP6, TCP6, offloaded
 from support.guest_tcp import Connection, distance
 from support.held_clock import HeldClock
+from support.limits import capped, peak_memory
 from support.packets import ACK, RST, SYN, offload, ping_record
 from support.product import PLAIN
 from support.servers import MIB, seeded_bytes, world_socket

@@ -6,7 +6,7 @@ import struct
 import pytest
 
 import world
-from support.caps import capped, peak_memory
+from support.limits import capped, peak_memory
 from support.names import address_of, dial
 from support.packets import RST
 from support.servers import MIB

@@ -5,13 +5,12 @@ import subprocess
 
 import pytest
 
-from support.caps import capped, memory_of
 from support.held_clock import HeldClock
+from support.limits import GIB, capped, memory_of
 from support.product import PLAIN, assert_refused, children
 from support.servers import MIB
 
 pytestmark = pytest.mark.timeout(240)
-GIB = 1024 * MIB
 SMALL = "--memory", "160M", "--disk", "8M"
 
 

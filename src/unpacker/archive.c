@@ -6,7 +6,6 @@
 #include <time.h>
 #include <unistd.h>
 
-#include "base/digest.h"
 #include "base/files.h"
 
 void archive_prepare(void)
@@ -14,7 +13,6 @@ void archive_prepare(void)
     setlocale(LC_CTYPE, "C.UTF-8");
     tzset();
     json_object_seed(0);
-    digest_of("", 0);
 }
 
 /* Only the filters that are linked in: for others libarchive would start a program. */

@@ -1,10 +1,9 @@
 #include "unpacker/extent.h"
 
 #include <errno.h>
-#include <openssl/evp.h>
-#include <openssl/sha.h>
 #include <unistd.h>
 
+#include "base/digest.h"
 #include "base/text.h"
 
 #define DIGEST_PREFIX "sha256:"
@@ -27,23 +26,18 @@ bool extent_read(struct extent extent, uint64_t at, void *bytes, size_t length, 
 bool extent_verify(struct extent extent, const char *digest, struct error *error)
 {
     static uint8_t block[READ_SIZE];
-    uint8_t raw[SHA256_DIGEST_LENGTH];
-    char hex[2 * sizeof raw + 1];
+    struct digester digester = {0};
     if (!text_starts_with(digest, DIGEST_PREFIX))
         return fail(error, "its digest '%.80s' is not SHA-256; build the image again", digest);
-    EVP_MD_CTX *context = EVP_MD_CTX_new();
-    INVARIANT(context && EVP_DigestInit_ex(context, EVP_sha256(), NULL));
-    bool whole = true;
-    for (uint64_t at = 0; whole && at < extent.size; at += sizeof block) {
+    for (uint64_t at = 0; at < extent.size; at += sizeof block) {
         size_t length = MIN(sizeof block, extent.size - at);
-        whole = extent_read(extent, at, block, length, error);
-        INVARIANT(EVP_DigestUpdate(context, block, length));
+        if (!extent_read(extent, at, block, length, error))
+            return false;
+        digester_add(&digester, block, length);
     }
-    INVARIANT(EVP_DigestFinal_ex(context, raw, NULL));
-    EVP_MD_CTX_free(context);
-    text_hex(hex, raw, sizeof raw);
-    return whole && (text_equal(hex, digest + strlen(DIGEST_PREFIX)) ||
-                     fail(error, "it does not match its digest %.80s; fetch it again", digest));
+    const struct digest found = digester_finish(&digester);
+    return text_equal(found.hex, digest + strlen(DIGEST_PREFIX)) ||
+           fail(error, "it does not match its digest %.80s; fetch it again", digest);
 }
 
 static la_ssize_t feed_read(struct archive *in, void *context, const void **bytes)

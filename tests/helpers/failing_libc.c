@@ -28,7 +28,7 @@ static struct tally {
     long doomed; /* 0 for none */
     atomic_long made;
     char failed[16];
-} *tally;
+} * tally;
 
 static _Thread_local bool is_spared;
 static int (*real_getaddrinfo)(const char *, const char *, const void *, void *);
@@ -134,10 +134,10 @@ void seccomp_release(void *filter)
     is_spared = false;
 }
 
-#define MAY_FAIL(function, call, error)                                                       \
-    long function(long a, long b, long c, long d, long e, long f);                            \
-    long function(long a, long b, long c, long d, long e, long f)                             \
-    {                                                                                         \
+#define MAY_FAIL(function, call, error)                                                        \
+    long function(long a, long b, long c, long d, long e, long f);                             \
+    long function(long a, long b, long c, long d, long e, long f)                              \
+    {                                                                                          \
         return fails(SYSTEM_CALLS, #call, error) ? -1 : syscall(SYS_##call, a, b, c, d, e, f); \
     }
 

@@ -23,8 +23,17 @@ def capped(bulkhead, data=256 * MIB):
     bulkhead.program = ["prlimit", f"--data={data}", PLAIN / "bulkhead"]
 
 
+def memory_of(pid, label):
+    """In bytes, by its name in /proc/PID/status."""
+    return 1024 * int(re.search(rf"{label}:\s*(\d+)", Path(f"/proc/{pid}/status").read_text())[1])
+
+
 def peak_memory(pid):
-    return 1024 * int(re.search(r"VmHWM:\s*(\d+)", Path(f"/proc/{pid}/status").read_text())[1])
+    return memory_of(pid, "VmHWM")
+
+
+def disk_use(directory):
+    return sum(512 * path.lstat().st_blocks for path in directory.rglob("*"))
 
 
 def patiently(bulkhead, *arguments):

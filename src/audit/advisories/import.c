@@ -86,7 +86,7 @@ bool record_take_back(struct import *import, const json_t *record, struct error 
                        NULL, error);
 }
 
-bool read_kev(struct import *import, const json_t *document, struct error *error)
+static bool read_kev(struct import *import, const json_t *document, struct error *error)
 {
     size_t index;
     const json_t *entry;

@@ -42,7 +42,7 @@ MUST_CHECK bool record_keep(struct import *import, const json_t *record, struct 
 MUST_CHECK bool record_take_back(struct import *import, const json_t *record, struct error *error);
 
 typedef bool format_reader(struct import *import, const json_t *document, struct error *error);
-format_reader read_cve5, read_osv, read_csaf, read_kev, read_own;
+format_reader read_cve5, read_osv, read_csaf, read_own;
 bool is_debian_tracker(const struct buffer *text);
 MUST_CHECK bool read_debian_tracker(struct import *import, const struct buffer *text,
                                     struct error *error);

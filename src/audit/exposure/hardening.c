@@ -57,7 +57,7 @@ void add_vm_hardening(const struct tree *tree, const char *pid, const json_t *vm
         json_object_set(json_array_get(found, i), "pid", value_at(vm, "pid"));
 }
 
-const char *nested_virtualisation(const struct tree *tree)
+static const char *nested_virtualisation(const struct tree *tree)
 {
     AUTO_FREE char *intel = tree_text(tree, "sys/module/kvm_intel/parameters/nested");
     AUTO_FREE char *amd = tree_text(tree, "sys/module/kvm_amd/parameters/nested");

@@ -35,5 +35,3 @@ void follow_link(struct survey *survey, const json_t *space, const json_t *link,
 json_t *describe_vm(struct survey *survey, const char *pid);
 void add_vm_hardening(const struct tree *tree, const char *pid, const json_t *vm, json_t *found);
 void add_host_hardening(const struct tree *tree, json_t *found);
-/* "yes", "no" or "unknown". */
-const char *nested_virtualisation(const struct tree *tree);

@@ -24,7 +24,6 @@ void bundle_open(struct bundle *bundle, int fd, const char *label)
 
 void bundle_close(struct bundle *bundle)
 {
-    digester_finish(&bundle->digester);
     json_decref(bundle->files);
 }
 
