@@ -22,13 +22,18 @@ def boot_once(*options: str) -> None:
                     "true"], env={**os.environ, "BULKHEAD_HOME": str(HOME)}, check=True)
 
 
+def dependency_of(package: str, prefix: str) -> str:
+    """For one whose name changes between releases."""
+    depends = subprocess.check_output(["apt-cache", "depends", package], text=True)
+    return str(re.findall(rf": ({prefix}\S+)", depends)[0])
+
+
 def fetch_kernel_package() -> None:
     """For guests that Bulkhead does not start, and that need more of its modules."""
     if KERNEL_PACKAGE.exists():
         return
     with tempfile.TemporaryDirectory(dir=BUILD) as work:
-        depends = subprocess.check_output(["apt-cache", "depends", "linux-image-cloud-amd64"])
-        name = re.findall(r": (linux-image-\S+)", depends.decode())[0]
+        name = dependency_of("linux-image-cloud-amd64", "linux-image-")
         subprocess.run(["apt-get", "download", name], cwd=work, check=True, capture_output=True)
         package = next(Path(work).glob("*.deb"))
         subprocess.run(["dpkg-deb", "-x", package, KERNEL_ROOT], check=True)

@@ -4,7 +4,7 @@ import subprocess
 import tempfile
 from pathlib import Path
 
-from prepare import BUILD, HOME, make_debian_root
+from prepare import BUILD, HOME, dependency_of, make_debian_root
 
 SERVERS = BUILD / "servers-root"
 CLIENTS_TAR = BUILD / "clients-root.tar"
@@ -16,8 +16,9 @@ def fetch_servers() -> None:
     if SERVERS.exists():
         return
     with tempfile.TemporaryDirectory(dir=BUILD) as work:
-        subprocess.run(["apt-get", "download", "nginx", "fcgiwrap", "libfcgi0ldbl",
-                        "tinyproxy-bin"], cwd=work, check=True, capture_output=True)
+        subprocess.run(["apt-get", "download", "nginx", "fcgiwrap", "tinyproxy-bin",
+                        dependency_of("fcgiwrap", "libfcgi")], cwd=work, check=True,
+                       capture_output=True)
         for package in Path(work).glob("*.deb"):
             subprocess.run(["dpkg-deb", "-x", package, f"{work}/root"], check=True)
         Path(work, "root").rename(SERVERS)
