@@ -20,6 +20,7 @@ static const struct permit streams[] = {
 
 static const struct permit tls[] = {
     {"getrandom", "makes keys and nonces", ANY_ARGUMENTS},
+    {"rt_sigprocmask", "lets glibc set up getrandom() in the vDSO", ANY_ARGUMENTS},
     {"getpid", "lets OpenSSL see that it has not forked", ANY_ARGUMENTS},
     {"sysinfo", "lets qsort() size its scratch space", ANY_ARGUMENTS},
     {"clock_gettime", "reads the clock where the vDSO cannot", ANY_ARGUMENTS},
