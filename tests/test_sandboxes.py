@@ -64,6 +64,8 @@ def test_exec_is_like_a_local_process_and_several_run_at_once(bulkhead):
     assert execute("sleep 4321", "--timeout", "1s").returncode == 124
     wait_for(lambda: b"4321" not in execute("ps -o args | grep ^sleep").stdout)
     assert execute("ps -o args | grep ^sleep").stdout == b"sleep 1234\n"
+    scores = execute("cat /proc/$PPID/oom_score_adj /proc/$$/oom_score_adj").stdout
+    assert scores == b"-1000\n0\n"
     assert_refused(bulkhead("exec", box, "absent"), "not found", status=127)
     assert_refused(execute("""awk 'BEGIN { for (s = "x"; ; s = s s) k[n++] = s }'"""), "memory",
                    status=137)

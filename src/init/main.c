@@ -63,6 +63,7 @@ int main(void)
         reboot(RB_AUTOBOOT);
     }
     worker_open(&worker);
+    memory_spare_this_process(true);
     memory_end_stalls(&worker.loop);
     if (getenv(TEMPLATE_VARIABLE))
         system_prepare_template();

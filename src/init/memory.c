@@ -23,7 +23,7 @@ static void stalled(struct watch *watch, uint32_t events)
     (void)watch;
     (void)events;
     struct error error;
-    /* If the kernel has just ended this stall itself, the next victim would be one of ours. */
+    /* If the kernel has just ended this stall itself, the next victim would be a bystander. */
     static uint64_t victims;
     uint64_t known = victims;
     if ((victims = memory_victims()) != known)
@@ -43,6 +43,14 @@ void memory_end_stalls(struct loop *loop)
     pressure.fd = open("/proc/pressure/memory", O_RDWR | O_NONBLOCK | O_CLOEXEC);
     if (write_all(pressure.fd, trigger, sizeof trigger))
         watch_set(loop, &pressure, EPOLLPRI);
+}
+
+void memory_spare_this_process(bool spared)
+{
+    const char *score = spared ? "-1000" : "0";
+    struct error error;
+    if (!write_file("/proc/self/oom_score_adj", score, strlen(score), 0, &error))
+        say("%s", error.text);
 }
 
 uint64_t memory_victims(void)

@@ -6,5 +6,7 @@
 /* Out of memory, a kernel can go on reclaiming the same few pages and never kill anything. This
  * asks it to, once that is all that it does. */
 void memory_end_stalls(struct loop *loop);
+/* Children inherit it. The sandbox would end with one of ours, so only commands may be killed. */
+void memory_spare_this_process(bool spared);
 /* How many processes the kernel has killed for lack of it. */
 uint64_t memory_victims(void);

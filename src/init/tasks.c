@@ -8,6 +8,7 @@
 #include <unistd.h>
 
 #include "base/files.h"
+#include "init/memory.h"
 #include "init/root_tar.h"
 #include "init/system.h"
 #include "wire/selection.h"
@@ -92,6 +93,7 @@ int task_run_command(const void *context)
     const struct rlimit files = {1024, MIB}; /* as systemd sets them */
     if (errand->argv->count == 0)
         return wait_for_end(errand->job);
+    memory_spare_this_process(false);
     setrlimit(RLIMIT_NOFILE, &files);
     umask(022);
     if (errand->takes_terminal)
