@@ -4,8 +4,8 @@ import queue
 from concurrent.futures import ThreadPoolExecutor
 
 import grpc
-import websockets
 from h2 import events
+from websockets.legacy import client as websocket_client, server as websocket_server
 
 import world
 from support.http2 import BOTH, Peer, connect
@@ -141,10 +141,10 @@ def test_a_real_websocket_carries_messages_both_ways(stage):
             await connection.send(message)
 
     async def converse():
-        async with websockets.serve(serve, sock=stage.listener, ssl=server_context()), \
-                websockets.connect(f"wss://{API}/", sock=rig.plain(), ssl=rig.context(),
-                                   server_hostname=API, extra_headers=[stage.bearer.split(": ")]) \
-                as connection:
+        async with websocket_server.serve(serve, sock=stage.listener, ssl=server_context()), \
+                websocket_client.connect(
+                    f"wss://{API}/", sock=rig.plain(), ssl=rig.context(), server_hostname=API,
+                    extra_headers=[stage.bearer.split(": ")]) as connection:
             assert await connection.recv() == f"Bearer {STARS}True"
             for message in "ping", "", b"x" * 900000:
                 await connection.send(message)

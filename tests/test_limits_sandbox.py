@@ -23,7 +23,8 @@ def test_the_guest_has_its_memory_and_its_disk_and_no_more(bulkhead):
         read -r _; exec awk 'BEGIN { for (s = "x"; ; s = s s) kept[n++] = s }'
         """, *SMALL, "--result", "result.json", "-i", stdin=subprocess.PIPE)
     ram_end, disk_size, fits, written, full = (process.stdout.readline().strip() for _ in range(5))
-    assert (int(ram_end, 16) + 1, int(disk_size)) == (160 * MIB, 8 * MIB)
+    assert 159 * MIB < int(ram_end, 16) < 160 * MIB  # the firmware may keep the last pages
+    assert int(disk_size) == 8 * MIB
     assert (fits, full) == (b"fits", b"full") and 6 * MIB < int(written) < 8 * MIB
     disk, = bulkhead.home.glob("state/**/disk")
     assert disk.stat().st_size == 8 * MIB

@@ -95,6 +95,7 @@ def test_qemu_reconnects_to_a_restarted_gate(bulkhead, gate, serve):
 # Two guests talk, since the host's kernel may have no VLAN or VXLAN of its own.
 BOTH_GUESTS = """
 mount -t devtmpfs dev /dev; mount -t sysfs sys /sys; mkdir /debian; mount -o ro /dev/vda /debian
+mount -t proc proc /debian/proc
 ip() { chroot /debian /bin/ip "$@"; }
 echo 0 > /proc/sys/net/ipv6/conf/default/accept_dad
 echo 0 > /proc/sys/net/ipv6/conf/eth0/accept_dad
@@ -142,7 +143,7 @@ def test_p3_real_traffic_of_every_kind_is_never_dropped(bulkhead, debian_store, 
     talker = start(bulkhead, guests[1].command(f"me=2 peer=3{BOTH_GUESTS}{TALKER}", *disk,
                                                *qemu_options("vhost-user", served.path)))
     lines = wait_for_line(talker, "finished")
-    assert len([line for line in lines if line.startswith("passed")]) == 9, lines
+    assert len([line for line in lines if line.startswith("passed")]) == 9, "\n".join(lines)
     listener.terminate()
     assert own_lines(listener.communicate()[1].decode()) == []
     counts = served.stop()

@@ -30,7 +30,7 @@ def certificates():
         leaf elsewhere other.example '-CA ca.pem -CAkey ca.key'
         leaf stranger '*.world.test'
         openssl req -new -key server.key -subj /CN=old -addext subjectAltName=DNS:*.world.test |
-            openssl x509 -req -days -1 -copy_extensions copy -CA ca.pem -CAkey ca.key -out old.pem
+            openssl x509 -req -days 0 -copy_extensions copy -CA ca.pem -CAkey ca.key -out old.pem
         cp server.key old.key; chmod a+rx . *
     """, shell=True, check=True, cwd=directory.name, capture_output=True)
     return directory
