@@ -13,7 +13,7 @@ import world
 from support.guest_tcp import Connection, Exchange
 from support.injection import SWEEP, Saboteur, Verdicts, some
 from support.inspected import API, STARS, VALUE, Rig, Wire, server_context
-from support.packets import GATEWAY, RST, SYN, udp_record
+from support.packets import GATEWAY, RST, SYN, TCP, UDP, udp_record
 from support.product import is_running, own_lines, wait_for
 from support.served_gate import ServedGate
 from support.servers import echo, seeded_bytes, world_socket
@@ -31,19 +31,21 @@ class WatchedGuest:
     def __init__(self, frontend):
         self.frontend, self.send = frontend, frontend.send
 
-    def receive(self, patience):
+    def receive(self, patience, protocol=TCP):
         for _ in range(max(1, int(patience / 0.01))):
-            if record := self.frontend.receive(0.01):
+            record = self.frontend.receive(0.01)
+            if record and record[12 + 14 + 9] == protocol:
                 return record
             if select.select([self.frontend.socket], [], [], 0)[0]:
                 raise ConnectionAbortedError
 
-    def ask(self, record):
+    def ask(self, record, sign):
         """Datagrams may be lost, but not for ever."""
         for _ in range(PATIENCE):
             self.send(record)
-            if answer := self.receive(1):
-                return answer
+            while answer := self.receive(1, UDP):
+                if sign in answer:
+                    return answer
         raise AssertionError("a datagram is never answered")
 
 
@@ -107,16 +109,14 @@ class Traffic:
         frontend = served.frontend()
         with frontend.socket:
             guest = WatchedGuest(frontend.start(buffers=64))
-            address = socket.inet_ntoa(guest.ask(udp_record(GATEWAY, 53, QUERY))[-4:])
+            address = socket.inet_ntoa(guest.ask(udp_record(GATEWAY, 53, QUERY), QUERY[12:])[-4:])
             assert Connection(guest, self.denied.port, guest_port=1).greet().flags & RST
             connection = Connection(guest, self.allowed.port, address)
             if not connection.greet().flags & SYN:
                 raise ConnectionRefusedError
             connection.send()
             assert ResettableExchange(connection, DATA).run(PATIENCE) == DATA
-            while guest.receive(0):
-                continue
-            guest.ask(udp_record(world.SERVER, self.datagrams.getsockname()[1], b"there"))
+            guest.ask(udp_record(world.SERVER, self.datagrams.getsockname()[1], b"there"), b"there")
 
 
 class Request:
