@@ -8,9 +8,9 @@ import tarfile
 import pytest
 
 from support.bundles import ID, export, make_sandbox, member, names, problems
+from support.limits import GIB
 from support.product import PLAIN, assert_refused
 
-GIB = 1 << 30
 OWN = f"sandboxes/{ID}"
 OTHER_ID = "fedcba9876543210"
 
