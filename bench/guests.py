@@ -2,14 +2,14 @@
 import os
 import subprocess
 
-from prepare import BUILD, HOME, KERNEL_PACKAGE
+from prepare import ACCEL, BUILD, HOME, KERNEL_PACKAGE
 
 PLAIN = BUILD / "plain"
 ENV = {**os.environ, "BULKHEAD_HOME": str(HOME)}
 
 
 def warm_sandbox(*arguments: str) -> list[str]:
-    return [str(PLAIN / "bulkhead"), "run", "--accel", "tcg", "-q", "--kernel",
+    return [str(PLAIN / "bulkhead"), "run", "--accel", ACCEL, "-q", "--kernel",
             str(KERNEL_PACKAGE), *arguments]
 
 

@@ -13,7 +13,7 @@ import world
 from bench.back_ends import Lab, family
 from bench.guests import ENV, PLAIN
 from bench.report import judge
-from prepare import HOME
+from prepare import ACCEL, HOME
 
 Reading = dict[str, float]
 SET_CHILD_SUBREAPER = 36
@@ -54,7 +54,7 @@ def sandboxes(total: int) -> list[bool]:
 
     def run_one() -> int:
         process = subprocess.Popen(
-            [PLAIN / "bulkhead", "run", "--accel", "tcg", "-q", "--no-workspace", "sh", "-c",
+            [PLAIN / "bulkhead", "run", "--accel", ACCEL, "-q", "--no-workspace", "sh", "-c",
              "ping -c 1 198.19.255.1 > /tmp/heard"], env=ENV, stdin=subprocess.DEVNULL)
         _, outcome, usage = os.wait4(process.pid, 0)
         process.returncode = os.waitstatus_to_exitcode(outcome)

@@ -14,11 +14,12 @@ DEBIAN_TAR = BUILD / "debian-root.tar"
 KERNEL_PACKAGE, KERNEL_ROOT = BUILD / "kernel.deb", BUILD / "kernel-root"
 REGISTRY = BUILD / "registry-root/usr/bin/docker-registry"
 NODE_MODULES = BUILD / "mcp-client/node_modules"
+ACCEL = os.environ.get("BULKHEAD_TEST_ACCEL") or "tcg"  # for every guest of a test or benchmark
 PACKAGES = "gcc,libc6-dev,make,git,curl,python3,iproute2"
 
 
 def boot_once(*options: str) -> None:
-    subprocess.run([BUILD / "bulkhead", "run", "--accel", "tcg", "--no-workspace", "-q", *options,
+    subprocess.run([BUILD / "bulkhead", "run", "--accel", ACCEL, "--no-workspace", "-q", *options,
                     "true"], env={**os.environ, "BULKHEAD_HOME": str(HOME)}, check=True)
 
 

@@ -5,7 +5,7 @@ import shutil
 import tempfile
 from pathlib import Path
 
-from prepare import KERNEL_ROOT, unpacked_kernel
+from prepare import ACCEL, KERNEL_ROOT, unpacked_kernel
 
 DRIVERS = ["virtio_mmio", "virtio_console", "virtio_blk", "virtio_net", "squashfs", "overlay"]
 DHCP = """
@@ -51,7 +51,7 @@ class StockGuest:
             b"".join(cpio_entry(name, b"", 0o40755) for name in ("bin", "etc", "proc", "sys"))
             + cpio_entry("bin/sh", b"busybox", 0o120777)
             + b"".join(cpio_entry(*each) for each in files.items()) + cpio_entry("TRAILER!!!", b""))
-        return ["qemu-system-x86_64", "-M", "microvm,acpi=on", "-accel", "tcg", "-cpu",
+        return ["qemu-system-x86_64", "-M", "microvm,acpi=on,rtc=on", "-accel", ACCEL, "-cpu",
                 "max,erms=off", "-m", "1G", "-smp", "1,maxcpus=2", "-nodefaults", "-no-user-config",
                 "-display", "none", "-no-reboot", "-serial", "stdio", "-global",
                 "virtio-mmio.force-legacy=false", "-kernel", str(self.kernel), "-initrd",

@@ -5,7 +5,7 @@ import subprocess
 import pytest
 
 from support.limits import KIB, MIB, assert_taken, capped, peak_memory
-from support.product import PLAIN, assert_refused, children, wait_for
+from support.product import ACCEL, PLAIN, assert_refused, children, wait_for
 
 pytestmark = pytest.mark.timeout(120)
 
@@ -15,7 +15,7 @@ def test_a_message_may_have_16_mib(bulkhead):
     def serve(line):
         (bulkhead.workspace / "input").write_bytes(line)
         with open(bulkhead.workspace / "input") as messages:
-            return bulkhead("mcp", "--accel", "tcg", "--no-workspace", stdin=messages)
+            return bulkhead("mcp", "--accel", ACCEL, "--no-workspace", stdin=messages)
     capped(bulkhead, 128 * MIB)
     ping = b'{"jsonrpc": "2.0", "id": 1, "method": "ping"}'
     assert json.loads(assert_taken(serve(ping.ljust(16 * MIB) + b"\n")).stdout)["result"] == {}
@@ -30,7 +30,7 @@ class Session:
 
     def __init__(self, bulkhead):
         bulkhead.program = [PLAIN / "bulkhead"]
-        self.server = bulkhead.spawn("mcp", "--accel", "tcg", "--no-workspace",
+        self.server = bulkhead.spawn("mcp", "--accel", ACCEL, "--no-workspace",
                                      stdin=subprocess.PIPE)
         self.arguments = {}
         failed, self.sandbox = self.call("create_sandbox")

@@ -9,7 +9,7 @@ import pytest
 
 import prepare
 import world
-from support.product import children, wait_for
+from support.product import ACCEL, children, wait_for
 from support.repositories import write
 from support.servers import echo
 
@@ -18,7 +18,7 @@ class Agent:
     def __init__(self, bulkhead, *options):
         self.client = subprocess.Popen(
             ["node", Path(__file__).parents[1] / "helpers/mcp_client.cjs", *bulkhead.program, "mcp",
-             "--accel", "tcg", *options],
+             "--accel", ACCEL, *options],
             stdin=subprocess.PIPE, stdout=subprocess.PIPE, cwd=bulkhead.workspace,
             env={**bulkhead.env, "NODE_PATH": str(prepare.NODE_MODULES)}, text=True)
         bulkhead.started.append(self.client)
@@ -75,7 +75,7 @@ def test_an_agent_works_within_the_operators_policy(bulkhead, serve):
 
 
 def test_bad_messages_get_errors_and_the_server_goes_on(bulkhead):
-    result = bulkhead("mcp", "--accel", "tcg", input=b"""not json\n\r\n[1]
+    result = bulkhead("mcp", "--accel", ACCEL, input=b"""not json\n\r\n[1]
         {"jsonrpc": "2.0", "id": 1, "method": "nothing"}
         {"jsonrpc": "2.0", "method": "notifications/x"}
         {"jsonrpc": "2.0", "id": 9, "result": {}}\n{"jsonrpc": "2.0", "id": [], "method": "ping"}
@@ -88,7 +88,7 @@ def test_bad_messages_get_errors_and_the_server_goes_on(bulkhead):
 
 
 def test_a_call_whose_process_is_killed_is_answered(bulkhead):
-    server = bulkhead.spawn("mcp", "--accel", "tcg", "--setup", "sleep 100", stdin=subprocess.PIPE)
+    server = bulkhead.spawn("mcp", "--accel", ACCEL, "--setup", "sleep 100", stdin=subprocess.PIPE)
     server.stdin.write(b"""{"id": 7, "method": "tools/call", "params": {"name": "create_sandbox"}}
         """)
     server.stdin.flush()

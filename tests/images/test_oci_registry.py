@@ -11,7 +11,7 @@ import pytest
 
 from support.images import (as_another_user, every_kind_of_change, file, is_real_root, oci_archive,
                             records, stored_tree, tar_of, umoci_tree)
-from support.product import assert_refused
+from support.product import ACCEL, assert_refused
 from support.registry import PASSWORD, USER, Registry
 
 SMALL = oci_archive([tar_of(file("a", os.urandom(100_000)))], config={"User": "7", "Env": ["A=b"]})
@@ -117,7 +117,7 @@ def test_only_a_pulled_image_answers_to_other_spellings(bulkhead):
 def test_sandboxes_that_start_together_pull_once(bulkhead, registry):
     reference = registry.push(SMALL, "small")
     log_in(bulkhead, registry)
-    runs = [bulkhead.spawn("run", "--accel", "tcg", "--no-workspace", "--timeout", "1ms", "--image",
+    runs = [bulkhead.spawn("run", "--accel", ACCEL, "--no-workspace", "--timeout", "1ms", "--image",
                            reference, "true") for _ in range(3)]
     said = [run.communicate()[1] for run in runs]
     assert [run.returncode for run in runs] == [124] * 3, said

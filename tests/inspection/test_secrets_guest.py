@@ -12,7 +12,7 @@ import prepare_secrets
 from support.images import as_another_user
 from support.inspected import STARS, VALUE, certificate
 from support.origin import BASIC, CLOSED, OPEN, Origin, write
-from support.product import PLAIN, children
+from support.product import ACCEL, PLAIN, children
 from support.servers import MIB, seeded_bytes
 
 PRELUDE = r"""
@@ -130,7 +130,7 @@ def test_stock_clients_work_with_a_secret_and_without(bulkhead, origin, clients,
         subprocess.check_call(["javac", "--release", "17", source])
     proxy = ["--upstream-proxy", origin.start_proxy()] if proxied else []
     scripts, expected = zip(*(CLIENTS[name] for name in names.split()))
-    process = bulkhead.spawn("run", "--accel", "tcg", *clients, *origin.access(), *proxy, "-e",
+    process = bulkhead.spawn("run", "--accel", ACCEL, *clients, *origin.access(), *proxy, "-e",
                              f"PORT={origin.port}", "--", "bash", "-c", PRELUDE + "".join(scripts))
     printed, complaints = process.communicate()
     assert (process.returncode, printed.decode().splitlines()) == (0, sum(expected, [])), complaints
@@ -235,7 +235,7 @@ def test_the_setup_has_no_secret_and_its_image_no_trace_of_the_ca(bulkhead, orig
 
 
 def test_the_mcp_server_passes_secrets_on_and_hides_them(bulkhead, origin):
-    server = bulkhead.spawn("mcp", "--accel", "tcg", *origin.access(), stdin=subprocess.PIPE,
+    server = bulkhead.spawn("mcp", "--accel", ACCEL, *origin.access(), stdin=subprocess.PIPE,
                             bufsize=0)
 
     def ask(method, **parameters):

@@ -7,7 +7,7 @@ import world
 from support.guest_tcp import Connection
 from support.limits import capped, peak_memory
 from support.packets import RST
-from support.product import PLAIN, own_lines, wait_for
+from support.product import ACCEL, PLAIN, own_lines, wait_for
 from support.servers import MIB, echo
 
 pytestmark = pytest.mark.timeout(240)
@@ -55,7 +55,7 @@ def test_the_first_mib_of_the_console_is_kept(bulkhead, scratch):
     shutil.copy(PLAIN / "tests/noisy-vmm", scratch / "qemu-system-x86_64")
     bulkhead.env["PATH"] = f"{scratch}:{bulkhead.env['PATH']}"
     capped(bulkhead)
-    process = bulkhead.spawn("run", "--accel", "tcg", "--cold", "--no-workspace", "true")
+    process = bulkhead.spawn("run", "--accel", ACCEL, "--cold", "--no-workspace", "true")
     path, = wait_for(lambda: [*bulkhead.home.glob("state/**/console.log")])
     with open(path, "rb") as console:
         wait_for(lambda: path.stat().st_size >= MIB)

@@ -11,7 +11,7 @@ import time
 import pytest
 
 from support.nomad_mock import HANG_UP, JOB, WORK, Reply, add_job, in_turn, paged
-from support.product import assert_refused, wait_for
+from support.product import ACCEL, assert_refused, wait_for
 
 HEAD = "ab" * 32
 AGENT = {"ID": "agent", "NodeID": "id-1", "TaskGroup": "bulkhead-agent", "JobType": "system",
@@ -242,7 +242,7 @@ def test_a_name_that_two_nodes_have_isolates_neither(bulkhead, nomad):
 
 def run_task(bulkhead, request):
     (bulkhead.workspace / "request").write_text(json.dumps(request))
-    status = bulkhead("fleet", "task", "request", "--", "--accel", "tcg").returncode
+    status = bulkhead("fleet", "task", "request", "--", "--accel", ACCEL).returncode
     return status, json.loads((bulkhead.workspace / "result.json").read_text())
 
 

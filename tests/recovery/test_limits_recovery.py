@@ -11,7 +11,7 @@ from support.bundles import ID, export, make_sandbox, member, problems
 from support.limits import (GIB, KIB, MIB, assert_taken, capped, patiently, peak_memory, slow,
                             write_with_hole)
 from support.nomad_mock import JOB, Reply, add_job, paged
-from support.product import PLAIN, assert_refused, wait_for
+from support.product import ACCEL, PLAIN, assert_refused, wait_for
 
 pytestmark = pytest.mark.timeout(120)
 
@@ -110,7 +110,7 @@ def test_a_node_keeps_256_mib_of_a_stream(bulkhead):
     script = "dd if=/dev/zero bs=1M count=256; echo; until [ -e /tmp/measured ]; do sleep 1; done"
     (bulkhead.workspace / "request").write_text(
         json.dumps({"schema": 1, "command": ["sh", "-c", script]}))
-    task = bulkhead.spawn("fleet", "task", "request", "--", "--accel", "tcg")
+    task = bulkhead.spawn("fleet", "task", "request", "--", "--accel", ACCEL)
     kept = bulkhead.workspace / "stdout"
     wait_for(lambda: kept.exists() and kept.stat().st_size == 256 * MIB, 600)
     assert peak_memory(task.pid) < 32 * MIB

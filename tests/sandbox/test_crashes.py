@@ -6,7 +6,7 @@ import signal
 import pytest
 
 from support.kept import (files_of, inside, kill_everything, qemu_of, record_of, start, succeed)
-from support.product import assert_refused, own_lines, wait_for
+from support.product import ACCEL, assert_refused, own_lines, wait_for
 from support.repositories import write
 
 FILES = {f"src/{number}.c": f"int n{number};\n" * 500 for number in range(20)}
@@ -102,7 +102,7 @@ def test_what_the_first_command_wrote_reaches_the_disk_by_itself(bulkhead, proje
 
 
 def test_a_sandbox_that_is_killed_before_it_has_its_files_is_not_kept(bulkhead, project):
-    bulkhead.spawn("run", "--accel", "tcg", "--cold", "--name", "w", "true")
+    bulkhead.spawn("run", "--accel", ACCEL, "--cold", "--name", "w", "true")
     wait_for(lambda: record_of(bulkhead, "w"))
     kill_everything(bulkhead, "w")
     assert_refused(bulkhead("apply", "w"), "no sandbox")

@@ -4,7 +4,7 @@ import json
 import pytest
 
 from support.kept import inside, succeed
-from support.product import own_lines, wait_for
+from support.product import ACCEL, own_lines, wait_for
 
 
 @pytest.fixture
@@ -43,7 +43,7 @@ def test_an_error_has_a_code_in_the_result(bulkhead, box, scratch):
         bulkhead(arguments[0], "--result", scratch / "result", *arguments[1:])
         return json.loads((scratch / "result").read_text())["error_code"]
     assert code("exec", "nobody", "true") == "not-found"
-    assert code("run", "--accel", "tcg", "-d", "--name", "w") == "exists"
+    assert code("run", "--accel", ACCEL, "-d", "--name", "w") == "exists"
     assert code("run", "--cpus", "many", "true") == "invalid"
     assert code("start", "w", "true") == "busy"
     succeed(bulkhead, "stop", "w")

@@ -8,7 +8,7 @@ import time
 
 import pytest
 
-from support.product import assert_refused, own_lines
+from support.product import ACCEL, assert_refused, own_lines
 from support.servers import MIB, seeded_bytes
 
 
@@ -29,8 +29,11 @@ def test_the_guest_is_the_machine_that_was_asked_for(bulkhead):
     assert abs(int(clock) - time.time()) < 30 and 150_000 < int(memory) < 262_144
     assert rest == ["from the host||a=b c|/tmp", "1777", "text",
                     "/dev/pts/ptmx /sys/class/net: eth0 lo"]
-    warning, = result.stderr.splitlines()
-    assert warning.startswith("bulkhead: warning") and "no security boundary" in warning
+    if ACCEL == "kvm":
+        assert result.stderr == ""
+    else:
+        warning, = result.stderr.splitlines()
+        assert warning.startswith("bulkhead: warning") and "no security boundary" in warning
 
 
 def test_streams_are_separate_and_byte_exact(bulkhead):
@@ -101,7 +104,7 @@ def test_insisting_ends_a_command_that_ignores_signals(bulkhead):
 
 
 def test_the_host_keeps_the_deadline_even_if_nobody_reads(bulkhead):
-    process = bulkhead.spawn("run", "--accel", "tcg", "--timeout", "8s", "--result", "result.json",
+    process = bulkhead.spawn("run", "--accel", ACCEL, "--timeout", "8s", "--result", "result.json",
                              "yes")
     assert process.wait(60) == 124
     assert own_lines(process.stderr.read().decode()) == ["bulkhead: timed out after 8 s"]

@@ -10,7 +10,7 @@ from concurrent.futures import ThreadPoolExecutor
 import pytest
 
 import world
-from support.product import assert_refused, children, is_running, own_lines, wait_for
+from support.product import ACCEL, assert_refused, children, is_running, own_lines, wait_for
 from support.servers import MIB, echo, read_all, seeded_bytes
 
 
@@ -200,7 +200,7 @@ def test_a_shell_in_tmux(bulkhead, scratch):
     tmux("new-session", "-d", "-x", "90", "-y", "30", "-c", bulkhead.workspace)
     try:
         expect("/workspace #",
-               f"stty -g > before; {bulkhead.program[0]} run -qit --accel tcg --out note sh; "
+               f"stty -g > before; {bulkhead.program[0]} run -qit --accel {ACCEL} --out note sh; "
                "echo status=$?; stty -g > after; echo left-$((6*7))", "Enter")
         expect("30 90" + prompt, "stty size", "Enter")
         expect("- note", "vi note", "Enter")

@@ -10,7 +10,7 @@ import pytest
 
 from support.kept import (directory_of, files_of, import_shell, inside, kill_everything, record_of,
                           start, succeed)
-from support.product import PLAIN, assert_refused, own_lines, wait_for
+from support.product import ACCEL, PLAIN, assert_refused, own_lines, wait_for
 from support.repositories import write
 from support.small_disk import fill, small_disk
 
@@ -68,7 +68,7 @@ def test_starting_a_damaged_sandbox_mends_its_record(bulkhead, ended):
 
 def test_p11_a_kept_record_is_synced_before_it_takes_its_name(bulkhead, scratch):
     subprocess.run(["strace", "-yo", scratch / "trace", "-e", "trace=fsync,rename",
-                    PLAIN / "bulkhead", "run", "--accel", "tcg", "--name", "w", "true"],
+                    PLAIN / "bulkhead", "run", "--accel", ACCEL, "--name", "w", "true"],
                    env=bulkhead.env, cwd=bulkhead.workspace, check=True)
     calls = (scratch / "trace").read_text().splitlines()
     for name in "record.json", "specification":
@@ -196,7 +196,7 @@ def test_a_detached_sandbox_without_a_name_keeps_its_output_and_no_disk(bulkhead
 
 
 def test_a_name_keeps_its_disk_after_a_timeout_in_the_setup(bulkhead, scratch):
-    succeed(bulkhead, "run", "--accel", "tcg", "--name", "warm", "true")
+    succeed(bulkhead, "run", "--accel", ACCEL, "--name", "warm", "true")
     result = bulkhead.run("--name", "w", "--timeout", "5s", "--user", "1000", "--setup",
                           "echo half > file; sleep 600", "true")
     assert result.returncode == 124

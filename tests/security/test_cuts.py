@@ -18,7 +18,7 @@ from support.inspected import API
 from support.names import dial
 from support.nomad_cluster import free_ports
 from support.packets import RST, udp_record
-from support.product import children, is_running, wait_for
+from support.product import ACCEL, children, is_running, wait_for
 from support.servers import read_all, world_socket
 
 CARRYING = ["open", "closed by the server", "closed by the guest", "closed and queued", "inspected"]
@@ -107,7 +107,7 @@ def start_guest(bulkhead, debian, cut, far_side):
         options += ["-p", f"{ports['published']}:80"]
     if cut == "setup":
         options += ["--setup", command, *(f"--setup-allow={rule}" for rule in rules)]
-        return bulkhead.spawn("run", "--accel", "tcg", *options, "--", "sh", "-c",
+        return bulkhead.spawn("run", "--accel", ACCEL, *options, "--", "sh", "-c",
                               "echo started; sleep 600", stdin=subprocess.PIPE)
     if cut != "grant":
         options += [f"--allow={rule}" for rule in rules]

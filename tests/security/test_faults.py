@@ -14,7 +14,7 @@ import pytest
 from support.bundles import export, problems
 from support.faults import Trials, adopt_orphans, descendants
 from support.injection import SWEEP, Saboteur, by_chance, some
-from support.product import own_lines
+from support.product import ACCEL, own_lines
 from support.small_disk import fill, small_disk
 
 pytestmark = pytest.mark.timeout(0 if SWEEP else 400)
@@ -193,7 +193,7 @@ def test_commands_against_each_other_on_one_image(bulkhead, scratch):
             (scratch / "word").write_text(path.stem)
             root.add(scratch / "word", "word")
     commands = [*(["image", "import", path, "same"] for path in tars), ["image", "rm", "same"],
-                ["run", "--accel", "tcg", "--cold", "--image", "same", "cat", "/word"],
+                ["run", "--accel", ACCEL, "--cold", "--image", "same", "cat", "/word"],
                 ["image", "ls"]]
     for order in some(itertools.islice(itertools.permutations(commands), 0, None, 5), 1):
         assert bulkhead(*commands[0]).returncode == 0

@@ -7,7 +7,7 @@ import pytest
 
 from support.injection import SWEEP, Verdicts, some
 from support.kept import files_of, record_of, succeed
-from support.product import PLAIN, own_lines, wait_for
+from support.product import ACCEL, PLAIN, own_lines, wait_for
 from support.repositories import write
 
 pytestmark = pytest.mark.timeout(0 if SWEEP else 400)
@@ -20,7 +20,7 @@ OLD = {"edited": "old\n", "deleted": "old\n", "untouched": "same\n"}
 NEW = {"edited": "new\n", "added": "new\n", "untouched": "same\n"}
 COMMANDS = {"ps": ["ps"], "diff": ["diff", "w"], "apply": ["apply", "w"],
             "undo": ["apply", "--undo", "w"], "start": ["start", "w", "--", "true"],
-            "neighbour": ["run", "--accel", "tcg", "--no-workspace", "--disk", "32M", "--name", "n",
+            "neighbour": ["run", "--accel", ACCEL, "--no-workspace", "--disk", "32M", "--name", "n",
                           "true"],
             "image": ["image", "rm", "none"]}
 

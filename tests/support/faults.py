@@ -11,7 +11,7 @@ from pathlib import Path
 import world
 from support.bundles import export
 from support.injection import Verdicts
-from support.product import PLAIN, is_running, own_lines, wait_for
+from support.product import ACCEL, PLAIN, is_running, own_lines, wait_for
 from support.servers import echo
 
 PR_SET_CHILD_SUBREAPER = 36
@@ -44,7 +44,7 @@ class Trials:
     def start(self, *wrapper, timeout="30s", **options):
         script = (f"nc {world.SERVER} {self.denied.port} < input 2> /dev/null; "
                   f"nc a.world.test {self.allowed.port} < made | tee answer")
-        command = [*wrapper, self.program, "run", "--accel", "tcg", "--timeout", timeout,
+        command = [*wrapper, self.program, "run", "--accel", ACCEL, "--timeout", timeout,
                    "--allow", f"a.world.test:{self.allowed.port}", "--setup", "cp input made",
                    "--out", "answer", "--result", self.bulkhead.home / "result.json",
                    "--", "sh", "-c", script]

@@ -8,7 +8,7 @@ from pathlib import Path
 
 import prepare
 from support import hosts
-from support.product import PLAIN, children, wait_for
+from support.product import ACCEL, PLAIN, children, wait_for
 
 NOMAD = prepare.BUILD / "nomad/bin/nomad"
 DEPLOY = Path(__file__).resolve().parents[2] / "deploy/nomad"
@@ -112,7 +112,8 @@ class Cluster:
         audit = json.dumps(["--root", f"{place}-root", "--cve", hosts.FLAW]).replace("$", "$$")
         self.nomad(*common, "-var=every=2s", f"-var=audit_options={audit}",
                    DEPLOY / "agent.nomad.hcl")
-        self.nomad(*common, "-var=memory=256", '-var=run_options=["--accel", "tcg", "-q"]',
+        self.nomad(*common, "-var=memory=256",
+                   f'-var=run_options=["--accel", "{ACCEL}", "-q"]',
                    DEPLOY / "sandbox.nomad.hcl")
 
     def signal(self, name, number):

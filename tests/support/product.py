@@ -7,7 +7,7 @@ import subprocess
 import time
 from pathlib import Path
 
-from prepare import BUILD
+from prepare import ACCEL, BUILD
 
 PLAIN = BUILD / "plain"
 SANITIZED = BUILD / "sanitize"
@@ -84,14 +84,14 @@ class Bulkhead:
             errors="surrogateescape"))
 
     def run(self, *arguments, **options):
-        return self("run", "--accel", "tcg", *arguments, **options)
+        return self("run", "--accel", ACCEL, *arguments, **options)
 
     def shell(self, script, *arguments, **options):
         return self.run(*arguments, "--", "sh", "-c", script, **options)
 
     def start_shell(self, script, *arguments, **options):
         """Returns once the script has printed its first line, `ready`."""
-        process = self.spawn("run", "--accel", "tcg", *arguments, "--", "sh", "-c", script,
+        process = self.spawn("run", "--accel", ACCEL, *arguments, "--", "sh", "-c", script,
                              **options)
         assert process.stdout.readline() == b"ready\n", process.stderr.read()
         return process

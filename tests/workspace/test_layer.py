@@ -10,7 +10,7 @@ import pytest
 
 import prepare
 from support.kept import directory_of, files_of, inside, start, succeed
-from support.product import PLAIN, assert_refused
+from support.product import ACCEL, PLAIN, assert_refused
 from support.repositories import commit_all, git, write
 from support.servers import MIB
 
@@ -180,7 +180,7 @@ def test_the_guest_ignores_what_git_ignores(scratch, seed):
 
 def test_progress_shows_on_a_terminal_and_nowhere_else(bulkhead):
     (bulkhead.workspace / "large").write_bytes(bytes(300 * MIB))
-    assert "copying" not in succeed(bulkhead, "run", "--accel", "tcg", "true").stderr
+    assert "copying" not in succeed(bulkhead, "run", "--accel", ACCEL, "true").stderr
     ours, theirs = pty.openpty()
     assert bulkhead.run("true", stderr=theirs).returncode == 0
     shown = os.read(ours, 65536)

@@ -6,7 +6,7 @@ import subprocess
 import pytest
 
 from support.kept import files_of, inside, succeed
-from support.product import assert_refused
+from support.product import ACCEL, assert_refused
 from support.repositories import write
 
 BEFORE = {"script": "true\n", "other": "old\n"}
@@ -42,7 +42,7 @@ def test_p12_a_diff_that_did_not_write_the_contents_approves_nothing(bulkhead, b
 
 def test_p12_an_agent_cannot_approve_itself_and_is_told_of_denials(bulkhead):
     write(bulkhead.workspace, BEFORE)
-    server = bulkhead.spawn("mcp", "--accel", "tcg", stdin=subprocess.PIPE, text=True)
+    server = bulkhead.spawn("mcp", "--accel", ACCEL, stdin=subprocess.PIPE, text=True)
 
     def call(name, **arguments):
         print(json.dumps({"jsonrpc": "2.0", "id": 1, "method": "tools/call",
