@@ -4,6 +4,7 @@
 #include <sys/stat.h>
 #include <unistd.h>
 
+#include "base/ca_bundles.h"
 #include "base/files.h"
 #include "init/java_store.h"
 #include "wire/guest_message.h"
@@ -13,16 +14,20 @@
 #define OWN_JAVA_STORE OWN_DIRECTORY "/truststore.jks"
 #define ANCHOR "bulkhead-sandbox"
 #define LINKS_DIRECTORY "/etc/ssl/certs"
+#define FEDORA_DEFAULT_FILE "/etc/pki/tls/cert.pem"
+/* The detour tells our link from one that the image has brought. */
+#define DEFAULT_FILE_TARGET OWN_DIRECTORY "/../.." FEDORA_CA_BUNDLE
 #define JAVA_OPTION "-Djavax.net.ssl.trustStore="
 #define BUNDLE_MAX (16 * MIB)
 
-/* Debian and Alpine, Red Hat, SUSE, LibreSSL. The first is made if there is none. */
-static const char *const bundles[] = {"/etc/ssl/certs/ca-certificates.crt",
-                                      "/etc/pki/tls/certs/ca-bundle.crt", "/etc/ssl/ca-bundle.pem",
-                                      "/etc/ssl/cert.pem"};
-/* So that it is still there when the distribution's tool has built a bundle anew. */
-static const char *const anchors[] = {"/usr/local/share/ca-certificates/" ANCHOR ".crt",
-                                      "/etc/pki/ca-trust/source/anchors/" ANCHOR ".crt"};
+/* So that it is still there when the distribution's tool has built a bundle anew. Each is written
+ * if the directory before it exists. */
+static const char *const anchors[][2] = {
+    {"/", "/usr/local/share/ca-certificates/" ANCHOR ".crt"},
+    {"/etc/pki", "/etc/pki/ca-trust/source/anchors/" ANCHOR ".crt"},
+    {"/etc/pki/trust", "/etc/pki/trust/anchors/" ANCHOR ".crt"},
+    {"/etc/ca-certificates/trust-source",
+     "/etc/ca-certificates/trust-source/anchors/" ANCHOR ".crt"}};
 /* Each names a whole bundle, for a program that would otherwise use one of its own. */
 static const char *const bundle_variables[] = {
     "SSL_CERT_FILE",      "CURL_CA_BUNDLE",    "GIT_SSL_CAINFO",
@@ -118,17 +123,34 @@ static void remove_links(void)
     }
 }
 
+/* Without this file Fedora's OpenSSL looks up authorities by the hashes of their names, and would
+ * miss ours wherever the environment is cleared, as under sudo. */
+static void add_default_file(void)
+{
+    if (path_exists(FEDORA_CA_BUNDLE))
+        (void)!symlink(DEFAULT_FILE_TARGET, FEDORA_DEFAULT_FILE);
+}
+
+static void remove_default_file(void)
+{
+    char target[PATH_MAX] = "";
+    if (readlink(FEDORA_DEFAULT_FILE, target, sizeof target - 1) > 0 &&
+        text_equal(target, DEFAULT_FILE_TARGET))
+        unlink(FEDORA_DEFAULT_FILE);
+}
+
 void trust_withdraw(void)
 {
     AUTO_BUFFER struct buffer pem = {0};
     if (!read_regular(OWN_CERTIFICATE, &pem) || pem.length == 0)
         return;
-    for (size_t i = 0; i < COUNT_OF(bundles); i++)
-        take_out(bundles[i], buffer_text(&pem));
+    for (size_t i = 0; i < COUNT_OF(ca_bundles); i++)
+        take_out(ca_bundles[i], buffer_text(&pem));
     for (size_t i = 0; i < amended.count; i++)
         take_out(amended.items[i], buffer_text(&pem));
     for (size_t i = 0; i < COUNT_OF(anchors); i++)
-        unlink(anchors[i]);
+        unlink(anchors[i][1]);
+    remove_default_file();
     remove_links();
     unlink(OWN_JAVA_STORE);
     unlink(OWN_CERTIFICATE);
@@ -179,14 +201,15 @@ static bool install(const char *pem, struct strings *env, struct error *error)
     const char *bundle = NULL;
     if (!put_file(OWN_CERTIFICATE, pem, strlen(pem), error))
         return false;
-    for (size_t i = 0; i < COUNT_OF(bundles); i++)
-        if (amend(bundles[i], pem) && !bundle)
-            bundle = bundles[i];
-    if (!bundle && !put_file(bundle = bundles[0], pem, strlen(pem), error))
+    for (size_t i = 0; i < COUNT_OF(ca_bundles); i++)
+        if (amend(ca_bundles[i], pem) && !bundle)
+            bundle = ca_bundles[i];
+    if (!bundle && !put_file(bundle = ca_bundles[0], pem, strlen(pem), error))
         return false;
     for (size_t i = 0; i < COUNT_OF(anchors); i++)
-        if ((i == 0 || path_exists("/etc/pki")) && !put_file(anchors[i], pem, strlen(pem), error))
+        if (path_exists(anchors[i][0]) && !put_file(anchors[i][1], pem, strlen(pem), error))
             return false;
+    add_default_file();
     for (size_t i = 0; i < COUNT_OF(bundle_variables); i++)
         point(env, bundle_variables[i], bundle, pem);
     for (size_t i = 0; i < COUNT_OF(extra_variables); i++)
