@@ -5,6 +5,10 @@
 #include "audit/advisories/import.h"
 #include "audit/kernel/build.h"
 
+#if XML_MAJOR_VERSION == 2 && XML_MINOR_VERSION < 9
+#define XML_GetCurrentLineNumber64 XML_GetCurrentLineNumber
+#endif
+
 enum {
     DEPTH_MAX = 32,
     UPDATE_DEPTH = 2,
@@ -223,8 +227,9 @@ bool read_updateinfo(struct import *import, const struct buffer *text, struct er
             XML_Parse(parser, (const char *)buffer_bytes(text) + at,
                       (int)MIN(MIB, text->length - at), at + MIB >= text->length) == XML_STATUS_OK;
     if (!whole && !reader.failed)
-        error_set(error, "not valid XML at line %lu: %s; fetch it again",
-                  XML_GetCurrentLineNumber(parser), XML_ErrorString(XML_GetErrorCode(parser)));
+        error_set(error, "not valid XML at line %ju: %s; fetch it again",
+                  (uintmax_t)XML_GetCurrentLineNumber64(parser),
+                  XML_ErrorString(XML_GetErrorCode(parser)));
     XML_ParserFree(parser);
     return whole;
 }
