@@ -3,6 +3,8 @@
 #include <sys/stat.h>
 #include <unistd.h>
 
+#include "base/distribution.h"
+
 static bool home_base(enum home_kind kind, char out[PATH_MAX], struct error *error)
 {
     bool state = kind == HOME_STATE;
@@ -68,8 +70,9 @@ static bool search_directories(const char *list, const char *name, char out[PATH
 bool tool_find(const struct tool *tool, char out[PATH_MAX], struct error *error)
 {
     const char *path = getenv("PATH");
-    return search_directories(path ? path : "/usr/local/bin:/usr/bin:/bin", tool->name, out) ||
+    return (*tool->name == '/' && is_program("/", tool->name + 1, out)) ||
+           search_directories(path ? path : "/usr/local/bin:/usr/bin:/bin", tool->name, out) ||
            search_directories("/usr/sbin:/sbin", tool->name, out) ||
-           fail(error, "%s is not on PATH; install it (on Debian: sudo apt-get install %s)",
-                tool->name, tool->package);
+           fail(error, "%s is not on PATH; install it (%s)", tool->name,
+                distribution_install_advice(tool->package).text);
 }

@@ -23,5 +23,6 @@ struct tool {
     const char *name, *package;
 };
 
-/* Searches the absolute directories in PATH, and then the sbin directories. */
+/* Searches the absolute directories in PATH, and then the sbin directories. A name may also be an
+ * absolute path. */
 MUST_CHECK bool tool_find(const struct tool *tool, char out[PATH_MAX], struct error *error);

@@ -1,16 +1,21 @@
+#include <errno.h>
 #include <stdio.h>
 #include <sys/statvfs.h>
+#include <unistd.h>
 
 #include "audit/audit.h"
 #include "base/json.h"
 #include "base/units.h"
 #include "cli/commands.h"
+#include "cli/doctor_trial.h"
 #include "image/pull.h"
 #include "image/root.h"
 #include "jail/launch.h"
 #include "jail/layers.h"
+#include "network/inspection/trust.h"
 #include "supervisor/start_event.h"
 #include "vmm/scratch.h"
+#include "vmm/template_failures.h"
 #include "vmm/vmm.h"
 #include "workspace/git.h"
 
@@ -25,13 +30,34 @@ static void add_check(json_t *checks, const char *name, const char *status, cons
                                             json_text(detail)));
 }
 
+static void check_qemu(json_t *checks)
+{
+    char path[PATH_MAX];
+    struct error why;
+    enum board board;
+    bool found = qemu_find(path, &why);
+    add_check(checks, "qemu-system-x86_64", found ? OK : MISSING, found ? path : why.text);
+    if (!found)
+        return;
+    if (!qemu_board(&board, &why))
+        add_check(checks, "qemu: machine", MISSING, why.text);
+    else if (board == BOARD_Q35)
+        add_check(checks, "qemu: machine", LIMITED,
+                  "q35, since this QEMU has no microvm; guests see more emulated devices");
+    else
+        add_check(checks, "qemu: machine", OK, "microvm");
+}
+
 static void check_programs(json_t *checks)
 {
     static const struct {
         const struct tool *tool;
         const char *without;
-    } tools[] = {{&tool_qemu, MISSING},    {&tool_mke2fs, MISSING}, {&tool_mksquashfs, MISSING},
-                 {&tool_sqfstar, LIMITED}, {&tool_skopeo, LIMITED}, {&tool_git, LIMITED}};
+    } tools[] = {{&tool_mke2fs, MISSING},
+                 {&tool_mksquashfs, MISSING},
+                 {&tool_sqfstar, LIMITED},
+                 {&tool_skopeo, LIMITED},
+                 {&tool_git, LIMITED}};
     static const char *const own[][2] = {
         {"bulkhead-gate", MISSING},     {"bulkhead-init", MISSING},
         {"bulkhead-unpacker", MISSING}, {"bulkhead-inspector", LIMITED},
@@ -76,6 +102,20 @@ static void check_machine(json_t *checks)
     if (!kvm)
         error_set(&why, "guests are emulated, which is no security boundary: %s", why.text);
     add_check(checks, "kvm", kvm ? OK : LIMITED, kvm ? "usable" : why.text);
+    if (!kvm && access("/dev/kvm", R_OK | W_OK) < 0 && errno == EACCES)
+        add_check(checks, "kvm: on a CI runner", LIMITED,
+                  "where you cannot log in again, open /dev/kvm to every user: echo "
+                  "'KERNEL==\"kvm\", MODE=\"0666\"' | sudo tee /etc/udev/rules.d/99-kvm.rules && "
+                  "sudo udevadm control --reload && sudo udevadm trigger --settle /dev/kvm");
+}
+
+static void check_trust(json_t *checks)
+{
+    struct error why;
+    const char *bundle = host_ca_bundle(&why);
+    if (!bundle)
+        error_prefix(&why, "secrets and rules for paths cannot verify public hosts");
+    add_check(checks, "ca bundle", bundle ? OK : LIMITED, bundle ? bundle : why.text);
 }
 
 static void check_jails(json_t *checks)
@@ -115,33 +155,85 @@ static void check_kernels(json_t *checks)
     add_check(checks, "audit: guest kernel", clear ? OK : LIMITED, line.text);
 }
 
+static void check_templates(json_t *checks)
+{
+    struct error why;
+    bool have_failed = templates_given_up(&why);
+    if (have_failed)
+        error_set(&why, "given up for a day, so sandboxes boot: %s; `doctor --run` tries again",
+                  why.text);
+    add_check(checks, "templates", have_failed ? LIMITED : OK,
+              have_failed ? why.text : "none has been given up");
+}
+
+/* The first run may boot, and the next may find that its template is damaged. */
+static void check_by_running(json_t *checks)
+{
+    enum {
+        RUNS_MAX = 3
+    };
+    struct error why;
+    templates_try_again();
+    notify("starting a sandbox; the first time, its kernel is fetched");
+    for (int runs = 1;; runs++) {
+        AUTO_JSON json_t *result = doctor_trial(&why);
+        if (!result) {
+            add_check(checks, "sandbox", MISSING, why.text);
+            return;
+        }
+        bool restored = flag_at(result, "restored");
+        if (!restored && runs < RUNS_MAX && !templates_given_up(&why))
+            continue;
+        error_set(&why, "ran a job; it %s in %ld ms",
+                  restored ? "started from a template" : "booted",
+                  number_at(result, "timings.start_ms"));
+        add_check(checks, "sandbox", restored ? OK : LIMITED, why.text);
+        return;
+    }
+}
+
+struct settings {
+    bool as_json, runs;
+};
+
 static int doctor(const struct command *command, char **operands)
 {
-    bool as_json = false, ready = true;
+    struct settings settings = {0};
+    bool ready = true;
     struct error error;
-    if (!options_parse(command, operands, &as_json, &error) ||
+    if (!options_parse(command, operands, &settings, &error) ||
         !operands_expect(command, operands, 0, &error))
         return command_failed(&error, EXIT_OWN_FAILURE);
-    AUTO_JSON json_t *checks = json_array();
+    AUTO_JSON json_t *checks = json_array(), *trial = json_array();
+    /* First, so that the other checks see the kernel that it fetches. */
+    if (settings.runs)
+        check_by_running(trial);
+    check_qemu(checks);
     check_programs(checks);
     check_machine(checks);
+    check_trust(checks);
     check_jails(checks);
+    check_templates(checks);
     check_kernels(checks);
+    json_array_extend(checks, trial);
     for (size_t i = 0; i < json_array_size(checks); i++) {
         const char *name, *status, *detail;
         INVARIANT(json_unpack(json_array_get(checks, i), "{ss ss ss}", "name", &name, "status",
                               &status, "detail", &detail) == 0);
         ready &= !text_equal(status, MISSING);
-        if (!as_json)
+        if (!settings.as_json)
             print_line("%-8s %-19s %s", status, name, detail);
     }
     AUTO_JSON json_t *report = json_pack("{si sb so sO}", "schema", JSON_SCHEMA, "ready", ready,
                                          "jail", jail_layers_json(), "checks", checks);
-    if (as_json)
+    if (settings.as_json)
         json_print(report);
+    else if (!ready)
+        puts("\nNo sandbox can run until nothing is missing.");
     else
-        puts(ready ? "\nSandboxes can run here."
-                   : "\nNo sandbox can run until nothing is missing.");
+        puts(settings.runs
+                 ? "\nSandboxes can run here."
+                 : "\nNothing is missing. `bulkhead doctor --run` starts a sandbox to be sure.");
     return !ready;
 }
 
@@ -149,7 +241,12 @@ const struct command command_doctor = {
     .name = "doctor",
     .operands = "",
     .summary = "Say what is missing, how to get it, and which jail layers are on",
-    .example = "bulkhead doctor --json",
-    .options = (const struct option_spec[]){{"json", 0, NULL, set_flag, 0, "print JSON"}, {0}},
+    .example = "bulkhead doctor --run",
+    .options =
+        (const struct option_spec[]){
+            {"run", 0, NULL, set_flag, offsetof(struct settings, runs),
+             "also run a job in a real sandbox"},
+            {"json", 0, NULL, set_flag, offsetof(struct settings, as_json), "print JSON"},
+            {0}},
     .main = doctor,
 };

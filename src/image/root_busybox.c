@@ -5,6 +5,7 @@
 #include <unistd.h>
 
 #include "base/digest.h"
+#include "base/distribution.h"
 #include "base/process.h"
 #include "image/root.h"
 #include "image/shelf.h"
@@ -12,7 +13,6 @@
 #define RECIPE_VERSION "2"
 
 const struct tool tool_mksquashfs = {"mksquashfs", "squashfs-tools"};
-static const struct tool busybox = {"busybox", "busybox-static"};
 
 static bool is_static(const char *path)
 {
@@ -31,12 +31,15 @@ static bool is_static(const char *path)
 
 bool root_find_busybox(char path[PATH_MAX], struct error *error)
 {
-    return tool_find(&busybox, path, error) &&
+    /* SUSE and Alpine install the static one beside the other. */
+    static const char *const names[] = {"busybox-static", "busybox.static", "busybox"};
+    bool found = false;
+    for (size_t i = 0; i < COUNT_OF(names) && !found; i++)
+        found = tool_find(&(struct tool){names[i], "busybox-static"}, path, error);
+    return found &&
            (is_static(path) ||
-            fail(error,
-                 "%s needs shared libraries; install a static one (on Debian: sudo apt-get "
-                 "install busybox-static), or use --image",
-                 path));
+            fail(error, "%s needs shared libraries; install a static one (%s), or use --image",
+                 path, distribution_install_advice("busybox-static").text));
 }
 
 static bool put_file(const char *root, const char *name, const void *bytes, size_t length,
@@ -65,7 +68,8 @@ static bool lay_out(const char *root, const char *program, struct error *error)
         !put_file(root, "bin/busybox", buffer_bytes(&bytes), bytes.length, 0755, error) ||
         !put_file(root, "etc/passwd", users, strlen(users), 0644, error) ||
         !put_file(root, "etc/group", groups, strlen(groups), 0644, error) ||
-        !tool_run(&busybox, (const char *[]){"--list", NULL}, NULL, &applets, error))
+        !tool_run(&(struct tool){program, "busybox-static"}, (const char *[]){"--list", NULL}, NULL,
+                  &applets, error))
         return false;
     AUTO_CLOSE int top = open_directory(AT_FDCWD, root), bin = open_directory(top, "bin");
     for (size_t i = 0; i < COUNT_OF(links); i++)

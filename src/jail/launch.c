@@ -80,7 +80,7 @@ bool launch_foreign(struct launch *launch, const struct tool *tool,
     for (size_t i = 0; i < COUNT_OF(loaders); i++)
         if (realpath(loaders[i], found))
             launch_grant(launch, found, JAIL_EXECUTE);
-    if (!path_within(program, "/usr/bin"))
+    if (!path_within(program, "/usr/bin") && !path_within(program, "/usr/libexec"))
         launch_grant_installed(launch, "lib");
     launch_grant(launch, program, JAIL_EXECUTE);
     /* Each arena takes 64 MiB of address space, and glibc would make eight for each processor. */
@@ -103,7 +103,7 @@ void launch_grant_installed(struct launch *launch, const char *relative_path)
     struct error too_long;
     text_format(path, sizeof path, "%s", launch->argv.items[0]);
     path_to_parent(path);
-    if (!text_ends_with(path, "/bin"))
+    if (!text_ends_with(path, "/bin") && !text_ends_with(path, "/libexec"))
         return;
     path_to_parent(path);
     if (path_join(path, path, relative_path, &too_long))

@@ -9,9 +9,9 @@
 bool launch_check(struct specification *specification, struct error *error)
 {
     struct sandbox_plan *plan = &specification->plan;
-    char qemu[PATH_MAX];
+    enum board board;
     if (!specification_complete(specification, error) || !access_complete(&plan->access, error) ||
-        !tool_find(&tool_qemu, qemu, error))
+        !qemu_board(&board, error))
         return false;
     secrets_add_placeholders(&plan->access.secrets, &plan->session.job.env);
     plan->session.job.kind = JOB_MAIN;

@@ -6,6 +6,7 @@
 
 #include "base/lock.h"
 #include "vmm/scratch.h"
+#include "vmm/template_failures.h"
 
 void boot_init(struct boot *boot, struct machine *machine)
 {
@@ -75,6 +76,8 @@ static int restore(struct boot *boot, struct supervisor *supervisor, int image, 
                      template_restore(&boot->template, &boot->vmm);
     if (boot->restored)
         return take_fd(&channel);
+    if (channel >= 0 && !supervisor->quarantined)
+        template_failures_add(boot->template.path, 1, "QEMU did not restore what it had saved");
     /* The next run makes it again: this one's workspace is on its way to the guest's disk. */
     template_discard(&boot->template);
     vmm_stop(&boot->vmm);
@@ -89,7 +92,8 @@ bool boot_will_save_template(struct boot *boot, const struct image *image, bool 
     struct machine *machine = boot->machine;
     if (cold || machine->disk_use == DISK_REOPENED)
         return false;
-    machine->becomes_template = !template_find(&boot->template, machine, image->digest);
+    machine->becomes_template =
+        !template_find(&boot->template, machine, image->digest) && boot->template.path[0];
     return machine->becomes_template;
 }
 
@@ -124,8 +128,12 @@ bool boot_keep_template(struct boot *boot, struct error *error)
 
 void boot_stop(struct boot *boot, bool vm_failed_early)
 {
-    if (boot->restored && vm_failed_early)
+    if (boot->restored && vm_failed_early) {
+        template_failures_add(boot->template.path, 1, "a restored guest did not wake");
         template_discard(&boot->template);
+    } else if (boot->restored) {
+        template_failures_clear(boot->template.path);
+    }
     vmm_stop(&boot->vmm);
     close_fd(&boot->disk);
     close_fd(&boot->layer);

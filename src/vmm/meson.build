@@ -1,6 +1,6 @@
 vmm_sources = files(
   'accelerator.c', 'monitor.c', 'scratch.c', 'template.c', 'template_file.c', 'top_layer.c',
-  'vmm.c')
+  'qemu.c', 'template_failures.c', 'vmm.c')
 vmm_needs = [image, wire]
 vmm = declare_dependency(include_directories: headers, dependencies: vmm_needs,
   link_with: static_library('vmm', vmm_sources, include_directories: headers,

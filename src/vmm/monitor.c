@@ -46,6 +46,9 @@ static bool note(struct monitor *monitor, const json_t *message)
     const char *event = text_at(message, "event");
     const char *migration = text_equal(event, "MIGRATION") ? text_at(message, "data.status") : "";
     bool is_error = value_at(message, "error") != NULL;
+    if (is_error && !monitor->complaint[0])
+        text_format(monitor->complaint, sizeof monitor->complaint, "%s",
+                    text_at(message, "error.desc"));
     if (text_equal(event, "STOP") || text_equal(event, "RESUME"))
         monitor->is_paused = text_equal(event, "STOP");
     if (text_equal(event, "BLOCK_IO_ERROR")) {

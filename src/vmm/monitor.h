@@ -11,6 +11,7 @@ struct monitor {
     struct buffer unread;
     unsigned unanswered;
     bool gone;
+    char complaint[200]; /* its first refusal, in its own words */
     /* What its events have said. */
     bool migrated, is_paused, has_shut_down, disk_failed, disk_is_full;
 };

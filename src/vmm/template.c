@@ -10,6 +10,7 @@
 #include "base/digest.h"
 #include "jail/launch.h"
 #include "vmm/monitor.h"
+#include "vmm/template_failures.h"
 
 /* More means that this QEMU has sent the memory too, and a restore would fill all of it. */
 #define DEVICE_STATE_MAX (4 * MIB)
@@ -29,7 +30,7 @@ static bool work_out_key(const struct machine *machine, const char *image_digest
     const char *const files[] = {qemu, gate, "/proc/self/exe", machine->kernel.image,
                                  machine->kernel.initrd};
     *key = digest_of(shape, strlen(shape));
-    if (!tool_find(&tool_qemu, qemu, &ignored) || !own_program("bulkhead-gate", gate, &ignored))
+    if (!qemu_find(qemu, &ignored) || !own_program("bulkhead-gate", gate, &ignored))
         return false;
     for (size_t i = 0; i < COUNT_OF(files); i++) {
         struct stat status;
@@ -51,7 +52,8 @@ bool template_find(struct vm_template *template, const struct machine *machine,
     struct error ignored;
     if (!work_out_key(machine, image_digest, &key) ||
         !home_directory(HOME_CACHE, "templates", directory, &ignored) ||
-        !path_join(template->path, directory, key.hex, &ignored))
+        !path_join(template->path, directory, key.hex, &ignored) ||
+        template_is_given_up(template->path))
         template->path[0] = '\0';
     AUTO_CLOSE int fd = open(template->path, O_RDONLY | O_CLOEXEC);
     futimens(fd, NULL); /* the one used longest ago goes first */
@@ -134,16 +136,29 @@ void templates_prune(int directory)
 }
 
 static bool store(const char *path, const char *parent, int memory, int disk,
-                  const struct buffer *devices)
+                  const struct buffer *devices, struct error *error)
 {
     AUTO_STAGING struct staging staging = {.lock = -1};
     char staged[PATH_MAX];
-    struct error ignored;
-    if (!staging_open(&staging, parent, &ignored) ||
-        !path_join(staged, staging.path, "new", &ignored))
+    if (!staging_open(&staging, parent, error) || !path_join(staged, staging.path, "new", error))
         return false;
     AUTO_CLOSE int fd = open(staged, O_WRONLY | O_CREAT | O_EXCL | O_CLOEXEC, 0600);
-    return fd >= 0 && template_file_write(fd, memory, disk, devices) && rename(staged, path) == 0;
+    return (fd >= 0 && template_file_write(fd, memory, disk, devices) &&
+            rename(staged, path) == 0) ||
+           fail_errno(error, "cannot write in %s", parent);
+}
+
+static bool take_devices(struct monitor *monitor, struct buffer *devices, struct error *error)
+{
+    AUTO_CLOSE int stream =
+        monitor_send(monitor, "stop", NULL, -1) ? monitor_start_migration(monitor, false) : -1;
+    if (stream >= 0 && read_to_end(stream, DEVICE_STATE_MAX, devices) &&
+        monitor_await_migration(monitor))
+        return true;
+    if (devices->length > DEVICE_STATE_MAX)
+        return fail(error, "QEMU does not leave the guest's memory out of what it saves");
+    return fail(error, "QEMU did not save the guest%s%s", monitor->complaint[0] ? ": " : "",
+                monitor->complaint);
 }
 
 bool template_save(const struct vm_template *template, struct vmm *vmm, int disk,
@@ -153,19 +168,24 @@ bool template_save(const struct vm_template *template, struct vmm *vmm, int disk
     text_format(parent, sizeof parent, "%s", template->path);
     path_to_parent(parent);
     AUTO_CLOSE int directory = template->path[0] ? open_directory(AT_FDCWD, parent) : -1;
-    AUTO_CLOSE int memory = vmm_open_memory(vmm, O_RDONLY, error), stream = -1;
     struct monitor *monitor = &vmm->monitor;
     monitor->timeout_ms = timeout_of(template);
     AUTO_BUFFER struct buffer devices = {0};
     /* Of many first runs, one saves and the others go on. */
-    if (memory < 0 || flock(directory, LOCK_EX | LOCK_NB) < 0 || path_exists(template->path))
+    if (flock(directory, LOCK_EX | LOCK_NB) < 0 || path_exists(template->path))
         return true;
-    if (monitor_send(monitor, "stop", NULL, -1) &&
-        (stream = monitor_start_migration(monitor, false)) >= 0 &&
-        read_to_end(stream, DEVICE_STATE_MAX, &devices) && monitor_await_migration(monitor) &&
-        store(template->path, parent, memory, disk, &devices))
+    AUTO_CLOSE int memory = vmm_open_memory(vmm, O_RDONLY, error);
+    if (memory < 0) {
+        template_failures_add(template->path, 1, error->text);
+        return true;
+    }
+    if (take_devices(monitor, &devices, error) &&
+        store(template->path, parent, memory, disk, &devices, error)) {
         templates_prune(directory);
-    close_fd(&stream);
+    } else {
+        bool will_recur = monitor->complaint[0] || devices.length > DEVICE_STATE_MAX;
+        template_failures_add(template->path, will_recur ? TEMPLATE_FAILURES_MAX : 1, error->text);
+    }
     return resume(monitor) ||
            fail(error, "QEMU did not go on after a template was taken; --cold takes none");
 }

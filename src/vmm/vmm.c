@@ -8,8 +8,6 @@
 #include "jail/launch.h"
 #include "vmm/top_layer.h"
 
-const struct tool tool_qemu = {"qemu-system-x86_64", "qemu-system-x86"};
-
 enum {
     CHANNEL_FD = 3,
     CONSOLE_FD,
@@ -136,10 +134,8 @@ static void add_devices(struct strings *argv, struct descriptors *given,
 static bool prepare_jail(struct launch *launch, const struct machine *machine, size_t disk_count,
                          struct error *error)
 {
-    if (!launch_foreign(launch, &tool_qemu, &jail_vmm, error))
+    if (!qemu_launch(launch, error))
         return false;
-    launch_grant_installed(launch, "share/qemu");
-    launch_grant_installed(launch, "share/seabios");
     launch_grant(launch, machine->kernel.image, JAIL_READ);
     launch_grant(launch, machine->kernel.initrd, JAIL_READ);
     if (machine->accelerator == ACCEL_KVM)
@@ -181,7 +177,8 @@ bool vmm_start(struct vmm *vmm, struct loop *loop, const struct machine *machine
     AUTO_LAUNCH struct launch launch = {0};
     AUTO_CLOSE int console = -1, monitor = -1, errors = -1, memory = -1;
     int ours;
-    if (!prepare_jail(&launch, machine, devices->disk_count, error) ||
+    enum board board;
+    if (!qemu_board(&board, error) || !prepare_jail(&launch, machine, devices->disk_count, error) ||
         !provide_memory(vmm, &launch, &memory, error) ||
         (errors = helper_prepare(&vmm->qemu, loop, error)) < 0)
         return false;
@@ -200,6 +197,8 @@ bool vmm_start(struct vmm *vmm, struct loop *loop, const struct machine *machine
     add_machine(&launch.argv, machine);
     add_kernel(&launch.argv, machine);
     add_devices(&launch.argv, &given, machine, devices);
+    if (board == BOARD_Q35)
+        qemu_move_to_q35(&launch.argv);
     return child_spawn(launch_ready(&launch, given.fds, given.count), &vmm->qemu.child, error) &&
            helper_watch(&vmm->qemu, error);
 }

@@ -5,9 +5,8 @@
 #include "image/kernel.h"
 #include "vmm/accelerator.h"
 #include "vmm/monitor.h"
+#include "vmm/qemu.h"
 #include "wire/guest_message.h"
-
-extern const struct tool tool_qemu;
 
 struct machine {
     enum accelerator accelerator;

@@ -1,11 +1,14 @@
 """Starting from a template."""
 import json
 import os
+import shutil
 import time
 from concurrent.futures import ThreadPoolExecutor
+from pathlib import Path
 
 import pytest
 
+from support.product import own_lines
 from support.servers import echo
 
 IDENTITY = """head -c 16 /dev/urandom | md5sum; cat /proc/sys/kernel/random/boot_id
@@ -78,3 +81,25 @@ def test_without_namespaces_it_is_restored_too(bulkhead):
     bulkhead.lacking("namespaces")
     start(bulkhead, "true")
     assert start(bulkhead, "echo again") == (True, "again\n")
+
+
+def test_a_template_that_cannot_be_saved_is_not_tried_on_each_run(bulkhead, templates, scratch):
+    # A QEMU that does not know how to leave the memory out.
+    program = Path(shutil.which("qemu-system-x86_64")).read_bytes()
+    (scratch / "bin").mkdir()
+    (scratch / "bin/qemu-system-x86_64").write_bytes(
+        program.replace(b"x-ignore-shared\0", b"x-ignore-nothin\0"))
+    (scratch / "bin/qemu-system-x86_64").chmod(0o755)
+    for name in "share", "lib":
+        (scratch / name).symlink_to(f"/usr/{name}")
+    bulkhead.env["PATH"] = f"{scratch}/bin:{os.environ['PATH']}"
+    first = bulkhead.shell("cat /proc/cmdline", "--no-workspace")
+    assert first.returncode == 0 and b"TEMPLATE" in first.stdout.upper(), first.stderr
+    assert "templates do not work here" in first.stderr and "x-ignore-shared" in first.stderr
+    second = bulkhead.shell("cat /proc/cmdline", "--no-workspace")
+    assert second.returncode == 0 and b"TEMPLATE" not in second.stdout.upper()
+    assert not own_lines(second.stderr)
+    assert b"limited  templates           given up" in bulkhead("doctor").stdout
+    note, = templates.iterdir()
+    os.utime(note, (0, time.time() - 25 * 3600))
+    assert b"ok       templates" in bulkhead("doctor").stdout

@@ -113,7 +113,7 @@ class Rig:
     """tests/helpers/inspection_rig.c, with the real inspector and courier, unless a Python
     script is given for one."""
 
-    def __init__(self, bulkhead: Bulkhead, *arguments, build=SANITIZED, **stand_ins):
+    def __init__(self, bulkhead: Bulkhead, *arguments, build=SANITIZED, mounts=None, **stand_ins):
         self.bulkhead, self.told = bulkhead, ""
         self.directory = Path(tempfile.mkdtemp(dir=bulkhead.home))
         shutil.copy(build / "tests/inspection-rig", self.directory)
@@ -125,9 +125,13 @@ class Rig:
             else:
                 program.symlink_to(build / program.name)
         bulkhead.program = [self.directory / "inspection-rig"]
-        bulkhead.env.update(TOKEN=VALUE, SSL_CERT_FILE=os.devnull)
-        self.process = bulkhead.spawn("--upstream-ca", certificate("ca.pem"), *arguments,
-                                      stdin=subprocess.PIPE, bufsize=0)
+        bulkhead.env["TOKEN"] = VALUE
+        if mounts:  # which lay out the host's own authorities
+            bulkhead.after_mounting(mounts)
+        else:
+            bulkhead.env["SSL_CERT_FILE"] = os.devnull
+            arguments = "--upstream-ca", certificate("ca.pem"), *arguments
+        self.process = bulkhead.spawn(*arguments, stdin=subprocess.PIPE, bufsize=0)
         news = json.loads(self.process.stdout.readline() or "null")
         assert news, self.process.stderr.read()
         self.ports, self.env = news["ports"], dict(each.split("=") for each in news["env"])

@@ -58,6 +58,10 @@ class Bulkhead:
     def lacking(self, *features):
         self.program = [PLAIN / "tests/older-system", *features, "--", *self.program]
 
+    def after_mounting(self, script):
+        """Runs it in a mount namespace that the script has prepared. Needs the tests' world."""
+        self.program[:0] = ["unshare", "--mount", "sh", "-ec", f'{script}\nexec "$@"', "-"]
+
     def without_templates(self):
         """Keeps the rest of the shared cache, and returns where templates will be."""
         cache = self.home / "cache"

@@ -1,7 +1,6 @@
 /* What the inspector and the courier are given before they meet a guest. */
-#include <openssl/x509.h>
-
 #include "network/inspection/state.h"
+#include "network/inspection/trust.h"
 
 #define CERTIFICATES_MAX (16 * MIB)
 
@@ -53,14 +52,12 @@ void hand_over_secrets(struct inspection_state *state, struct secrets *secrets)
 
 bool hand_over_systems_trust(struct inspection_state *state, struct error *error)
 {
-    const char *const bundles[] = {
-        getenv(X509_get_default_cert_file_env()), X509_get_default_cert_file(),
-        "/etc/ssl/certs/ca-certificates.crt", "/etc/pki/tls/certs/ca-bundle.crt"};
     AUTO_BUFFER struct buffer pem = {0};
-    size_t i = 0;
-    while (i < COUNT_OF(bundles) && !(bundles[i] && path_exists(bundles[i])))
-        i++;
-    if (i < COUNT_OF(bundles) && !read_file(bundles[i], CERTIFICATES_MAX, &pem, error))
+    const char *bundle = host_ca_bundle(error);
+    /* --upstream-ca may be all that is needed. */
+    if (!bundle)
+        notify("warning: %s", error->text);
+    else if (!read_file(bundle, CERTIFICATES_MAX, &pem, error))
         return false;
     peer_send_file(&state->courier, &(struct inspection_message){.type = INSPECTION_TRUST}, &pem);
     return true;
