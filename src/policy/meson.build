@@ -1,5 +1,7 @@
 preset_files = []
-foreach name : ['alpine', 'crates', 'debian', 'github', 'go', 'maven', 'npm', 'pypi', 'ubuntu']
+foreach name : [
+    'alpine', 'anthropic', 'conda', 'crates', 'debian', 'dockerhub', 'gemini', 'ghcr', 'github',
+    'gitlab', 'go', 'huggingface', 'maven', 'npm', 'openai', 'pypi', 'rubygems', 'ubuntu']
   preset_files += files('../../data/presets' / name + '.policy')
 endforeach
 install_data(preset_files, install_dir: get_option('datadir') / 'bulkhead/presets')

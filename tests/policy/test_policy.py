@@ -74,10 +74,29 @@ def test_a_suggested_rule_permits_what_was_denied(bulkhead):
 
 def test_presets_are_the_files_that_are_shipped(bulkhead):
     names = sorted(path.stem for path in PRESETS.iterdir())
-    assert names == "alpine crates debian github go maven npm pypi ubuntu".split()
+    manual = (PRESETS.parents[1] / "docs/policy.md").read_text()
+    assert len(names) == 18 and all(f"`@{name}`" in manual for name in names)
     for name in names:
         result = bulkhead("policy", "show", f"@{name}")
         assert result.stdout == (PRESETS / f"{name}.policy").read_bytes(), result.stderr
+
+
+@pytest.mark.parametrize("preset, allowed, refused", [
+    ("anthropic", "api.anthropic.com:443", "api.anthropic.com:80"),
+    ("openai", "auth.openai.com:443", "platform.openai.com:443"),
+    ("gemini", "generativelanguage.googleapis.com:443", "storage.googleapis.com:443"),
+    ("huggingface", "us.aws.cdn.hf.co:443", "anyones.hf.space:443"),
+    ("dockerhub", "registry-1.docker.io:443", "anyones.r2.cloudflarestorage.com:443"),
+    ("ghcr", "pkg-containers.githubusercontent.com:443", "github.com:443"),
+    ("rubygems", "index.rubygems.org:443", "rubygems.org:22"),
+    ("conda", "conda.anaconda.org:443", "api.anaconda.org:443"),
+    ("gitlab", "registry.gitlab.com:443", "anyones.gitlab.io:443"),
+    ("github", "github-cloud.s3.amazonaws.com:443", "anyones.s3.amazonaws.com:443"),
+    ("crates", "static.rust-lang.org:443", "play.rust-lang.org:443"),
+    ("npm", "nodejs.org:443", "www.npmjs.com:443")])
+def test_a_preset_allows_its_service_and_not_its_neighbours(bulkhead, preset, allowed, refused):
+    assert [check(bulkhead, f"--allow @{preset} {each}").returncode
+            for each in (allowed, refused)] == [0, 1]
 
 
 def test_files_as_people_save_them_read_like_clean_ones(bulkhead):
