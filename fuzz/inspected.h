@@ -43,7 +43,7 @@ static struct courier *shared_courier(void)
                   policy_add(&policy, "POST https://" HOST "/a/b", true, "", &error));
         vault_declare(&courier.vault, &(struct inspection_message){.name = HOST,
                                                                    .port = 443,
-                                                                   .header = "Authorization",
+                                                                   .headers = {"Authorization"},
                                                                    .placeholder = PLACEHOLDER});
         vault_set_value(&courier.vault, &(struct inspection_message){.text = VALUE});
     }

@@ -8,10 +8,6 @@ static bool read_and_write(const void *bytes, size_t length, struct buffer *writ
     AUTO_FREE struct specification *specification = allocate(1, sizeof *specification);
     struct error error;
     bool is_read = specification_parse(specification, bytes, length, &error);
-    /* `run` completes the secrets before it stores them. */
-    const struct secrets *secrets = &specification->plan.access.secrets;
-    for (size_t i = 0; i < secrets->count; i++)
-        is_read &= secrets->items[i]->header[0] != '\0';
     if (is_read && specification_complete(specification, &error))
         specification_format(specification, written);
     specification_free(specification);

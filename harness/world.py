@@ -33,6 +33,7 @@ ZONE = {
     "mixed.test": [PRIVATE, SERVER],
     "own.test": [HOST],
     "loopback.test": ["127.0.0.1"],
+    "anthropic.com": [SERVER],  # a name that Bulkhead knows something about
 }
 
 T = TypeVar("T")

@@ -34,9 +34,13 @@ static void describe_secrets(const struct secrets *secrets, struct buffer *out)
 {
     for (size_t i = 0; i < secrets->host_count; i++) {
         const struct secret_host *host = &secrets->hosts[i];
+        AUTO_BUFFER struct buffer headers = {0};
         struct error line;
-        error_set(&line, "\n$%s stands for a credential. It works only in the %s header, to %s:%u.",
-                  host->secret->variable, host->secret->header, host->name, host->port);
+        if (host->is_for_setup)
+            continue;
+        error_set(&line, "\n$%s stands for a credential. It works only to %s:%u, in a header: %s.",
+                  host->secret->variable, host->name, host->port,
+                  secret_host_headers(host, &headers));
         buffer_append(out, line.text, strlen(line.text));
     }
 }
@@ -48,7 +52,8 @@ static bool check(struct specification *specification, struct error *error)
     struct workspace workspace = {0};
     const char *path = specification->workspace ? specification->workspace : ".";
     bool is_usable = specification_complete(specification, error) &&
-                     secrets_take(&plan->access.secrets, &plan->access.policy, error) &&
+                     secrets_take(&plan->access.secrets, &plan->access.policy,
+                                  &plan->access.setup_policy, error) &&
                      (specification->no_workspace || workspace_open(&workspace, path, error)) &&
                      accelerator_choose(&plan->machine.accelerator, error);
     workspace_free(&workspace);

@@ -25,6 +25,14 @@ struct destination conversation_destination(const struct conversation *conversat
                                 .port = conversation->port};
 }
 
+bool conversation_may_use(const struct conversation *conversation, const struct held_secret *secret)
+{
+    bool in_setup = !conversation->courier->secrets_usable;
+    if (secret->is_for_setup)
+        return in_setup;
+    return !in_setup && conversation->began_with_secrets;
+}
+
 void conversation_set_address(struct conversation *conversation,
                               const struct inspection_message *upstream)
 {
@@ -113,14 +121,19 @@ static void cut(struct conversation *conversation, struct exchange *exchange, ui
 }
 
 static bool send_request(struct conversation *conversation, const struct exchange *exchange,
-                         const struct http_message *head)
+                         const struct outgoing_request *request)
 {
+    for (size_t i = 0; i < conversation->courier->vault.count; i++)
+        if (request->placeholders.misplaced_in[i])
+            report(conversation,
+                   &(struct inspection_message){.type = INSPECTION_MISPLACED, .secret = (uint8_t)i},
+                   exchange->method, exchange->path, request->placeholders.misplaced_in[i]);
     for (uint64_t used = exchange->secrets_used; used; used &= used - 1)
         report(conversation,
                &(struct inspection_message){.type = INSPECTION_USED,
                                             .secret = (uint8_t)__builtin_ctzll(used)},
                exchange->method, exchange->path, "");
-    return conversation->upstream->send(conversation->upstream, head);
+    return conversation->upstream->send(conversation->upstream, &request->head);
 }
 
 static bool take_request(struct conversation *conversation, const struct http_message *head)
@@ -136,7 +149,7 @@ static bool take_request(struct conversation *conversation, const struct http_me
                         request.refusal == REQUEST_MALFORMED ? 400 : 403, head->has_body,
                         head->method, request.why.text);
     } else if (conversation->upstream) {
-        is_valid = send_request(conversation, exchange, &request.head);
+        is_valid = send_request(conversation, exchange, &request);
     } else {
         reply_with_text(conversation, head->stream, conversation->failure_status, true,
                         head->method, conversation->failure.text);

@@ -68,4 +68,7 @@ void conversation_judge_again(struct conversation *conversation);
 void conversation_fail(struct conversation *conversation, const char *why);
 void conversation_close(struct conversation *conversation);
 
+/* Whether that secret is for this part of the run: the setup, or what follows it. */
+bool conversation_may_use(const struct conversation *conversation,
+                          const struct held_secret *secret);
 struct destination conversation_destination(const struct conversation *conversation);

@@ -63,60 +63,6 @@ static bool check_policy(const struct conversation *conversation, const struct h
            (!*method || !target || check_rules(conversation, method, target, out));
 }
 
-static bool replace_once(struct buffer *text, const char *old, const char *new)
-{
-    AUTO_BUFFER struct buffer before = *text;
-    const uint8_t *start = buffer_bytes(&before);
-    const uint8_t *found = before.length ? memmem(start, before.length, old, strlen(old)) : NULL;
-    size_t prefix = found ? (size_t)(found - start) : before.length;
-    *text = (struct buffer){0};
-    buffer_append(text, start, prefix);
-    if (found) {
-        buffer_append(text, new, strlen(new));
-        buffer_append(text, found + strlen(old), before.length - prefix - strlen(old));
-    }
-    return found != NULL;
-}
-
-/* Returns the secrets whose placeholders it replaced. */
-static uint64_t replace_placeholders(const struct conversation *conversation, uint64_t candidates,
-                                     struct buffer *text)
-{
-    uint64_t used = 0;
-    for (; candidates; candidates &= candidates - 1) {
-        int index = __builtin_ctzll(candidates);
-        const struct held_secret *secret = &conversation->courier->vault.secrets[index];
-        if (replace_once(text, secret->placeholder, secret->value ? secret->value : ""))
-            used |= UINT64_C(1) << index;
-    }
-    return used;
-}
-
-static void add_with_secrets(const struct conversation *conversation, struct field field,
-                             struct exchange *exchange, struct buffer *fields)
-{
-    AUTO_BUFFER struct buffer value = {0}, basic = {0};
-    const struct vault *vault = &conversation->courier->vault;
-    uint64_t candidates = 0, used = 0;
-    for (size_t i = 0; i < vault->count; i++)
-        if (vault->secrets[i].port == conversation->port &&
-            is_named(field, vault->secrets[i].header))
-            candidates |= UINT64_C(1) << i;
-    candidates &= exchange->filter.mask.secrets & ~exchange->secrets_used;
-    if (candidates && strncasecmp(field.value, "Basic ", 6) == 0 &&
-        base64_decode(field.value + 6 + strspn(field.value + 6, " "), &basic))
-        used = replace_placeholders(conversation, candidates, &basic);
-    if (used) {
-        buffer_append(&value, field.value, 6);
-        base64_encode(buffer_bytes(&basic), basic.length, &value);
-    } else {
-        buffer_append(&value, field.value, strlen(field.value));
-        used = replace_placeholders(conversation, candidates, &value);
-    }
-    exchange->secrets_used |= used;
-    fields_add(fields, field.name, buffer_text(&value));
-}
-
 static void add_range(const struct http_message *head, struct field field,
                       struct exchange *exchange, struct buffer *fields)
 {
@@ -134,8 +80,9 @@ static void add_range(const struct http_message *head, struct field field,
 
 /* Asks for the reply in a form in which an echo can be seen. */
 static void rewrite_fields(const struct conversation *conversation, const struct http_message *head,
-                           struct exchange *exchange, struct buffer *fields)
+                           struct exchange *exchange, struct outgoing_request *out)
 {
+    struct buffer *fields = &out->fields;
     struct fields rest = head->fields;
     for (struct field field; fields_next(&rest, &field);) {
         if (http_names_alike(field.name, "accept-encoding") ||
@@ -147,11 +94,12 @@ static void rewrite_fields(const struct conversation *conversation, const struct
         else if (http_names_alike(field.name, "grpc-accept-encoding"))
             fields_add(fields, field.name, "identity");
         else if (conversation->is_secure)
-            add_with_secrets(conversation, field, exchange, fields);
+            placeholders_add_field(&out->placeholders, conversation, field, fields);
         else
             fields_add(fields, field.name, field.value);
     }
     fields_add(fields, "Accept-Encoding", "identity");
+    exchange->secrets_used = out->placeholders.replaced;
 }
 
 static bool check_secrets(const struct conversation *conversation, uint64_t used,
@@ -161,10 +109,10 @@ static bool check_secrets(const struct conversation *conversation, uint64_t used
     for (; used; used &= used - 1) {
         const struct courier *courier = conversation->courier;
         const struct held_secret *secret = &courier->vault.secrets[__builtin_ctzll(used)];
-        if (!courier->secrets_usable || !conversation->began_with_secrets)
-            return fail(&out->why,
-                        "denied a request to %s: the secret %s is not for use in --setup",
-                        conversation->name, secret->variable);
+        if (!conversation_may_use(conversation, secret))
+            return fail(&out->why, "denied a request to %s: the secret %s is %s for use in --setup",
+                        conversation->name, secret->variable,
+                        secret->is_for_setup ? "only" : "not");
         if (!secret_is_available(secret))
             return fail(&out->why,
                         "denied a request to %s: the secret %s could not be renewed; its "
@@ -185,7 +133,7 @@ bool request_prepare(const struct conversation *conversation, const struct http_
         !check_policy(conversation, head, out))
         return false;
     if (exchange->filter.mask.secrets) {
-        rewrite_fields(conversation, head, exchange, &out->fields);
+        rewrite_fields(conversation, head, exchange, out);
         out->head.fields = fields_of(&out->fields);
     }
     if (!check_secrets(conversation, exchange->secrets_used, out))

@@ -3,12 +3,14 @@
 
 #include "courier/conversation.h"
 #include "courier/overrides.h"
+#include "courier/placeholders.h"
 
 struct outgoing_request {
     struct http_message head;
     struct buffer fields;
     char authority[NAME_SIZE + 8];
     struct overrides overrides;
+    struct placeholders placeholders;
 
     /* If it may not. */
     enum request_refusal refusal;

@@ -74,10 +74,11 @@ void vault_declare(struct vault *vault, const struct inspection_message *message
     INVARIANT(message->id == vault->count);
     struct held_secret *secret = &vault->secrets[vault->count++];
     text_format(secret->variable, sizeof secret->variable, "%s", message->text);
-    text_format(secret->header, sizeof secret->header, "%s", message->header);
+    memcpy(secret->headers, message->headers, sizeof secret->headers);
     text_format(secret->placeholder, sizeof secret->placeholder, "%s", message->placeholder);
     text_format(secret->name, sizeof secret->name, "%s", message->name);
     secret->port = message->port;
+    secret->is_for_setup = message->is_for_setup;
 }
 
 void vault_set_value(struct vault *vault, const struct inspection_message *message)

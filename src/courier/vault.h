@@ -17,9 +17,11 @@ struct needle {
 };
 
 struct held_secret {
-    char variable[SECRET_NAME_SIZE], header[SECRET_NAME_SIZE], placeholder[SECRET_NAME_SIZE];
+    char variable[SECRET_NAME_SIZE], placeholder[SECRET_NAME_SIZE];
+    char headers[SECRET_HEADERS_MAX][SECRET_NAME_SIZE];
     char name[NAME_SIZE];
     uint16_t port;
+    bool is_for_setup;
     const char *value; /* NULL while there is none */
     uint64_t expires;
     struct needle needles[VALUES_REMEMBERED * NEEDLES_PER_VALUE];

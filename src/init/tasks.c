@@ -114,6 +114,8 @@ static int execute(const struct errand *errand)
     if (job->kind == JOB_EXEC && job->is_detached)
         detach(&errors);
     environ = job->env.items;
+    for (size_t i = 0; errand->argv == &job->setup && i < job->setup_env.count; i++)
+        putenv(job->setup_env.items[i]);
     setenv("HOME", errand->account->home, false);
     execvp(errand->argv->items[0], errand->argv->items);
     return explain_failed_exec(errand->argv->items[0]);

@@ -24,7 +24,7 @@ static bool choose_proxy(struct proxy *proxy, struct error *error)
 bool access_complete(struct access *access, struct error *error)
 {
     return choose_proxy(&access->proxy, error) && policy_add_ceilings(&access->policy, error) &&
-           secrets_take(&access->secrets, &access->policy, error);
+           secrets_take(&access->secrets, &access->policy, &access->setup_policy, error);
 }
 
 void access_free(struct access *access)

@@ -22,6 +22,11 @@ bool add_secret(void *field, const char *value, struct error *error)
     return secrets_add(field, value, error);
 }
 
+bool add_setup_secret(void *field, const char *value, struct error *error)
+{
+    return secrets_add_for_setup(field, value, error);
+}
+
 bool set_secret_header(void *field, const char *value, struct error *error)
 {
     return secrets_set_header(field, value, error);

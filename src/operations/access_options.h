@@ -6,6 +6,7 @@
 
 option_setter add_allow, add_deny, add_policy_file;              /* struct policy */
 option_setter add_secret, set_secret_header, set_secret_command; /* struct secrets */
+option_setter add_setup_secret;                                  /* the same */
 option_setter set_proxy;                                         /* struct proxy */
 option_setter set_log_quota;                                     /* uint64_t */
 
@@ -19,7 +20,7 @@ option_setter set_log_quota;                                     /* uint64_t */
 #define OPTION_SECRET(at) {"secret", 0, "VAR@HOST[:PORT]", add_secret, at, \
     "your VAR goes to HOST; the guest gets a placeholder"}
 #define OPTION_SECRET_HEADER(at) {"secret-header", 0, "VAR=NAME", set_secret_header, at, \
-    "where it is replaced (default: Authorization)"}
+    "where it is replaced (default: the usual); repeatable"}
 #define OPTION_SECRET_COMMAND(at) {"secret-command", 0, "VAR='CMD'", set_secret_command, at, \
     "mint it on the host, and renew it in time"}
 #define OPTION_UPSTREAM_PROXY(at) {"upstream-proxy", 0, "URL", set_proxy, at, \

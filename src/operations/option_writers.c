@@ -109,23 +109,28 @@ void write_secret_hosts(const void *field, struct strings *values)
     const struct secrets *secrets = field;
     for (size_t i = 0; i < secrets->host_count; i++) {
         const struct secret_host *host = &secrets->hosts[i];
-        strings_add_format(values, "%s@%s:%u", host->secret->variable, host->name, host->port);
+        if (!host->is_for_setup)
+            strings_add_format(values, "%s@%s:%u", host->secret->variable, host->name, host->port);
     }
 }
 
 void write_secret_headers(const void *field, struct strings *values)
 {
     const struct secrets *secrets = field;
-    for (size_t i = 0; i < secrets->count; i++)
-        strings_add_format(values, "%s=%s", secrets->items[i]->variable, secrets->items[i]->header);
+    for (size_t i = 0; i < secrets->count; i++) {
+        const struct secret *secret = secrets->items[i];
+        for (size_t j = 0; secret->is_for_command && j < secret->headers.count; j++)
+            strings_add_format(values, "%s=%s", secret->variable, secret->headers.items[j]);
+    }
 }
 
 void write_placeholders(const void *field, struct strings *values)
 {
     const struct secrets *secrets = field;
     for (size_t i = 0; i < secrets->count; i++)
-        strings_add_format(values, "%s=%s", secrets->items[i]->variable,
-                           secrets->items[i]->placeholder);
+        if (secrets->items[i]->is_for_command)
+            strings_add_format(values, "%s=%s", secrets->items[i]->variable,
+                               secrets->items[i]->placeholder);
 }
 
 /* One from the environment is the host's setting, not the sandbox's. */

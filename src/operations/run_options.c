@@ -48,6 +48,8 @@ const struct run_option run_options[] = {
      NEW | REMOTE, write_text},
     {{"setup-allow", 0, "RULE", add_allow, ACCESS(setup_policy),
       "permit a host until the setup has ended"}, NEW | REMOTE | REPEATS, write_allows},
+    {{"setup-secret", 0, "VAR@HOST[:PORT]", add_setup_secret, ACCESS(secrets),
+      "a secret that only the setup can use"}, NEW | REPEATS, NULL},
     {{"save-image", 0, "NAME", set_text, AT(plan.saved_image),
       "keep the setup's result as an image"}, FOR_RUN, NULL},
     {{"publish", 'p', "[ADDR:]HOST:GUEST", add_port, AT(plan.ports),

@@ -41,6 +41,8 @@ static bool check(const struct specification *specification, struct error *error
         return fail(error, "--workspace and --no-workspace contradict each other; give one");
     if (!specification->setup && (plan->saved_image || plan->access.setup_policy.count))
         return fail(error, "--setup-allow and --save-image need --setup 'SHELL'");
+    if (!specification->setup && secrets_are_for_setup(&plan->access.secrets))
+        return fail(error, "--setup-secret needs --setup 'SHELL'; the command gets a --secret");
     if (specification->detach && plan->session.job.has_stdin && isatty(STDIN_FILENO))
         return fail(
             error,

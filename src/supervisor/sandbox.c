@@ -122,17 +122,21 @@ static bool follow(struct run *run, struct error *error)
     return true;
 }
 
-/* The job brings the guest the certificate that it must trust. */
+/* The job brings the guest the certificate that it must trust, and placeholders that begin like
+ * the values, some of which have only now been minted. */
 static bool await_inspection(struct run *run, struct error *error)
 {
     const struct inspection *inspection = &run->supervisor.network.inspection;
+    struct job *job = &run->plan->session.job;
     while (!inspection_is_ready(inspection) && session_is_open(&run->session)) {
         loop_turn(run->supervisor.loop, false);
         if (!supervisor_check(&run->supervisor, error))
             return false;
     }
     if (inspection_ca_pem(inspection))
-        strings_add(&run->plan->session.job.authority, inspection_ca_pem(inspection));
+        strings_add(&job->authority, inspection_ca_pem(inspection));
+    secrets_add_placeholders(&run->plan->access.secrets, &job->env);
+    secrets_add_setup_placeholders(&run->plan->access.secrets, &job->setup_env);
     return true;
 }
 

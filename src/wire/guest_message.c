@@ -40,6 +40,7 @@ static void describe_sandbox(struct codec *codec, struct job *job)
 {
     codec_flag(codec, &job->has_workspace);
     describe_strings(codec, &job->setup);
+    describe_strings(codec, &job->setup_env);
     codec_flag(codec, &job->sends_root);
     describe_strings(codec, &job->authority);
     codec_text(codec, job->host_name, sizeof job->host_name);
@@ -186,6 +187,7 @@ void job_free(struct job *job)
     strings_free(&job->argv);
     strings_free(&job->env);
     strings_free(&job->setup);
+    strings_free(&job->setup_env);
     strings_free(&job->results);
     strings_free(&job->authority);
     strings_free(&job->known);

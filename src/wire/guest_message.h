@@ -106,6 +106,7 @@ struct job {
     /* JOB_MAIN */
     bool has_workspace;       /* it follows as a tree, unless it has a disk */
     struct strings setup;     /* a command that runs first, as root; may be empty */
+    struct strings setup_env; /* on top of `env`, for that alone */
     bool sends_root;          /* as a tar, after the setup */
     struct strings authority; /* the sandbox's CA certificate, if it has one */
     char host_name[64];

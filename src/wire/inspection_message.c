@@ -29,7 +29,9 @@ static void describe(struct codec *codec, struct inspection_message *message)
         break;
     case INSPECTION_SECRET:
         describe_destination(codec, message);
-        codec_text(codec, message->header, sizeof message->header);
+        for (size_t i = 0; i < SECRET_HEADERS_MAX; i++)
+            codec_text(codec, message->headers[i], sizeof message->headers[i]);
+        codec_flag(codec, &message->is_for_setup);
         codec_text(codec, message->placeholder, sizeof message->placeholder);
         break;
     case INSPECTION_VALUE:
@@ -47,6 +49,7 @@ static void describe(struct codec *codec, struct inspection_message *message)
         describe_destination(codec, message);
         break;
     case INSPECTION_USED:
+    case INSPECTION_MISPLACED:
         describe_request(codec, message);
         codec_choice(codec, &message->secret, SECRETS_MAX);
         break;

@@ -10,6 +10,7 @@ enum {
     INSPECTED_CONNECTIONS_MAX = 512,
     AUTHORITY_NAMES_MAX = 1000,
     SECRETS_MAX = 64, /* a variable counts once for each of its hosts */
+    SECRET_HEADERS_MAX = 8,
     SECRET_VALUE_MIN = 4,
     SECRET_VALUE_MAX = 8 * KIB,
     SECRET_NAME_SIZE = 128, /* of a variable, a header or a placeholder */
@@ -27,7 +28,7 @@ enum inspection_message_type {
     /* To the courier. */
     INSPECTION_TRUST,    /* with a file of certificates; if it has none, any `text` is the error */
     INSPECTION_POLICY,   /* with a file; `secrets_usable` */
-    INSPECTION_SECRET,   /* `id` is for `name`, `port` and `header`; `text` is its variable */
+    INSPECTION_SECRET,   /* `id` is for `name`, `port` and `headers`; `text` is its variable */
     INSPECTION_VALUE,    /* of secret `id`, until `expires`; empty if there is none now */
     INSPECTION_UPSTREAM, /* with the server's socket of connection `id`, and its `address` */
     INSPECTION_UNREACHABLE, /* in its place; `text` says why, and `denied` if the policy did */
@@ -42,6 +43,7 @@ enum inspection_message_type {
     INSPECTION_REFUSED, /* `method` and `path`, for `refusal`; `text` has any detail */
     INSPECTION_FAILED,  /* the server did; `text` says how */
     INSPECTION_CLOSED,
+    INSPECTION_MISPLACED, /* the placeholder of `secret` went out as it is, in the header `text` */
     INSPECTION_MESSAGE_TYPES
 };
 
@@ -60,8 +62,10 @@ struct inspection_message {
     char name[NAME_SIZE];
     uint16_t port;
     uint8_t address[16];
-    bool has_address, address_is_hosts_own; /* behind a proxy there is none */
-    char header[SECRET_NAME_SIZE], placeholder[SECRET_NAME_SIZE];
+    bool has_address, address_is_hosts_own;             /* behind a proxy there is none */
+    char headers[SECRET_HEADERS_MAX][SECRET_NAME_SIZE]; /* the unused ones are empty */
+    char placeholder[SECRET_NAME_SIZE];
+    bool is_for_setup;
     char method[METHOD_SIZE], path[REPORTED_PATH_SIZE];
     char text[SECRET_VALUE_MAX + 1];
     uint8_t secret, refusal;

@@ -131,7 +131,8 @@ def repeated(option, value, count):
     (lambda count: ["--allow", "https://a.test/".ljust(count, "x")], 511, "longer than 511"),
     (lambda count: ["--allow", "a.test:" + ",".join(["1"] * count)], 16, "16 ports"),
     (lambda count: repeated("--secret", "TOKEN@h{}.test", count), 64, "at most 64"),
-], ids=["ports", "name", "cpus", "mtu", "rule", "port-list", "secrets"])
+    (lambda count: repeated("--secret-header", "TOKEN=X-{}", count), 8, "at most 8 headers"),
+], ids=["ports", "name", "cpus", "mtu", "rule", "port-list", "secrets", "secret-headers"])
 def test_an_option_is_taken_at_its_limit_and_refused_past_it(bulkhead, arguments, limit, words):
     capped(bulkhead)
     bulkhead.env["TOKEN"] = "a-made-up-value"

@@ -3,6 +3,7 @@
  * The supervisor's dialer and inspection with no VM and no gate: each `--to NAME:PORT` gets a port
  * on the loopback address that stands for the guest's side. It prints those, the placeholders and
  * the CA as one line of JSON, and then takes a rule to deny, or "setup", from each line of input.
+ * A rule ends the setup, in which it starts if it has a --setup-secret.
  */
 #include <netinet/in.h>
 #include <stdio.h>
@@ -58,6 +59,8 @@ static bool take_option(const char *option, char *value, struct error *error)
         return open_listener(value);
     if (text_equal(option, "--secret"))
         return secrets_add(&given.secrets, value, error);
+    if (text_equal(option, "--setup-secret"))
+        return secrets_add_for_setup(&given.secrets, value, error);
     if (text_equal(option, "--secret-header"))
         return secrets_set_header(&given.secrets, value, error);
     if (text_equal(option, "--secret-command"))
@@ -87,6 +90,7 @@ static void announce(void)
     AUTO_BUFFER struct buffer line = {0};
     json_t *assignments = json_array();
     secrets_add_placeholders(&given.secrets, &env);
+    secrets_add_setup_placeholders(&given.secrets, &env);
     for (size_t i = 0; i < env.count; i++)
         json_array_append_new(assignments, json_string(env.items[i]));
     AUTO_JSON json_t *news = json_pack("{so so ss}", "ports", ports, "env", assignments, "ca",
@@ -106,7 +110,7 @@ static bool run(char **arguments, struct error *error)
         !inspection_start(&inspection, &dialer, &given.policy, &given.secrets, given.upstream_ca,
                           error))
         return false;
-    inspection_set_policy(&inspection, &given.policy, true);
+    inspection_set_policy(&inspection, &given.policy, !secrets_are_for_setup(&given.secrets));
     while (!is_over) {
         loop_turn(&loop, false);
         if (!inspection_check(&inspection, error))

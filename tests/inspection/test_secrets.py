@@ -1,6 +1,7 @@
 """Where a secret goes, what is masked, and how it is renewed. No VM is needed for these."""
 import base64
 import json
+import re
 import time
 
 import pytest
@@ -80,6 +81,92 @@ def test_p5_each_secret_keeps_to_its_host_port_and_header_and_to_tls(stage):
             (stage.connect(secure=False), API, (all_held, all_held))]:
         fields = arriving(*ends, *lines, host=host)
         assert (fields["authorization"], fields["x-api-key"]) == wanted
+
+
+def test_p5_a_secret_goes_once_into_each_of_its_named_headers(stage):
+    stage.start("--allow", stage.to, "--secret", f"TOKEN@{stage.to}", "--secret-header",
+                "TOKEN=X-One", "--secret-header", "TOKEN=x-two", "--secret-header", "TOKEN=X-TWO")
+    guest, server = stage.connect()
+    held = stage.placeholder
+    guest.request("/", f"X-One: {held}", f"X-Two: {held}", f"X-Two: {held}", stage.bearer)
+    assert server.section()[2:6] == [f"X-One: {VALUE}", f"X-Two: {VALUE}", f"X-Two: {held}",
+                                     stage.bearer]
+    assert [each["header"] for each in stage.rig.events("secret")] == ["X-One, x-two"]
+
+
+@pytest.mark.parametrize("host, named, replaced", [
+    ("api.anthropic.com", [], {"authorization", "x-api-key"}),
+    ("api.anthropic.com", ["--secret-header", "TOKEN=Authorization"], {"authorization"}),
+    (API, [], {"authorization"})])
+def test_p5_a_well_known_host_has_its_usual_header(stage, host, named, replaced):
+    stage.to = f"{host}:{stage.port}"
+    stage.start("--allow", stage.to, "--secret", f"TOKEN@{stage.to}", *named)
+    lines = [f"{name}: {stage.placeholder}"
+             for name in ("Authorization", "X-Api-Key", "X-Goog-Api-Key")]
+    fields = arriving(*stage.connect(), *lines, host=host)
+    assert {name for name, value in fields.items() if value == VALUE} == replaced
+
+
+def test_a_placeholder_in_another_header_is_told_of_once(stage):
+    guest, server = stage.start().connect()
+    held = stage.placeholder
+    for line in f"X-Key: {held}", f"x-key: {held}", f"X-Login: Basic {basic('me', held)}":
+        name, _, value = line.partition(": ")
+        assert arriving(guest, server, line)[name.lower()] == value
+    arriving(guest, server, stage.bearer, "X-Unrelated: bulkhead_placeholder_")
+    assert [line.partition("; ")[2] for line in stage.rig.stop().splitlines()] == [
+        f"to send the value there, add --secret-header TOKEN={name}"
+        for name in ("x-key", "x-login")]
+    assert [(each["reason"], each["name"], each["header"], each["host"])
+            for each in stage.rig.events("denied")] == [
+        ("secret-in-other-header", "TOKEN", name, API) for name in ("x-key", "x-login")]
+
+
+def test_p5_a_placeholder_has_a_public_prefix_and_nothing_else_of_the_value(stage):
+    rest = "MadeUpForTheTests0123456789"
+    prefixes = ["ghp_", "github_pat_", "sk-ant-api03-", "sk-ant-oat01-", "sk-proj-", "sk-", "AIza",
+                "hf_", "glpat-"]
+    cases = [(prefix + rest, prefix) for prefix in prefixes] + [
+        (f"sk-ant-other-{rest}", "sk-ant-"), (f"own_{rest}", ""), ("hf_short-password", "")]
+    options = ["--secret", f"MINTED@{stage.to}", "--secret-command", f"MINTED=echo ghs_{rest}"]
+    for index, (value, _) in enumerate(cases):
+        stage.bulkhead.env[f"KEY{index}"] = value
+        options += ["--secret", f"KEY{index}@{stage.to}"]
+    ends = stage.start("--allow", stage.to, *options).connect()
+    for name, (value, prefix) in [("MINTED", (f"ghs_{rest}", "ghs_")),
+                                  *((f"KEY{index}", each) for index, each in enumerate(cases))]:
+        held = stage.rig.env[name]
+        assert re.fullmatch(f"{prefix}bulkhead_placeholder_[0-9a-f]{{32}}", held)
+        assert arriving(*ends, f"Authorization: Bearer {held}")["authorization"] == \
+            f"Bearer {value}"
+    bare = stage.rig.env["KEY0"].removeprefix("ghp_")
+    for of_an_earlier_run in bare, f"github_pat_{bare}":
+        got = arriving(*ends, f"Authorization: Basic {basic('me', of_an_earlier_run)}")
+        assert got["authorization"] == f"Basic {basic('me', f'ghp_{rest}')}"
+
+
+def test_p5_a_setups_secret_ends_with_the_setup(stage, scratch):
+    stage.bulkhead.env.update(EARLY="made-up-for-the-setup", BOTH="made-up-for-both")
+    stage.start("--allow", stage.to, "--secret", f"TOKEN@{stage.to}", "--setup-secret",
+                f"EARLY@{stage.to}", "--secret", f"BOTH@{stage.to}", "--setup-secret",
+                f"BOTH@{stage.to}", "--setup-secret", f"MINTED@{stage.to}", "--secret-command",
+                f"MINTED=echo >> {scratch}/runs; echo made-up-and-minted; echo 1s")
+
+    def check(guest, server, refused, words, **values):
+        for name, value in values.items():
+            got = arriving(guest, server, f"Authorization: {stage.rig.env[name]}")
+            assert got["authorization"] == value
+        guest.request("/", f"Authorization: {stage.rig.env[refused]}")
+        status, _, body = guest.reply()
+        assert status == 403 and f"{refused} is {words} for use in --setup" in body
+    guest, server = stage.connect()
+    check(guest, server, "TOKEN", "not", EARLY="made-up-for-the-setup", BOTH="made-up-for-both")
+    stage.rig.order("unrelated.test")
+    assert guest.rest() == server.rest() == b""
+    runs = (scratch / "runs").read_text()
+    check(*stage.connect(), "EARLY", "only", TOKEN=VALUE, BOTH="made-up-for-both")
+    time.sleep(0.7)
+    assert (scratch / "runs").read_text() == runs
 
 
 def test_no_secret_is_given_out_during_the_setup(stage):
@@ -297,6 +384,10 @@ def test_a_gate_does_not_start_without_its_first_value(bulkhead, scratch, comman
     (f"--secret TOKEN@https://{API}", "one exact host"),
     (f"--secret {VALUE}@{API}", "not its value"),
     ("--secret-header TOKEN=X-Key", "add --secret TOKEN@HOST"),
+    (f"--allow {API} --setup-secret TOKEN@{API}", "needs --setup"),
+    (f"--setup true --setup-secret TOKEN@{API}", f"add --setup-allow {API}:443"),
+    (f"--setup true --setup-allow {API} --deny {API} --setup-secret TOKEN@{API}", "no access"),
+    (f"--setup true --setup-allow {API} --secret TOKEN@{API}", f"--allow {API}:443"),
     ("--secret-header TOKEN=Host", "steers the connection"),
     ("--secret-header TOKEN=X-Key:", "only the name")])
 def test_mistakes_are_explained_without_showing_the_value(bulkhead, arguments, words):

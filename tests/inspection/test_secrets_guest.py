@@ -234,6 +234,29 @@ def test_the_setup_has_no_secret_and_its_image_no_trace_of_the_ca(bulkhead, orig
     assert later.stdout == b"theirs\n\n"
 
 
+def test_p5_a_setups_secret_is_nowhere_once_the_command_runs(bulkhead, origin):
+    bulkhead.program = [PLAIN / "bulkhead"]
+    to = f"{CLOSED}:{origin.port}"
+    get = f'wget -qO- --header "Authorization: Bearer $(cat /held)" https://{to}/echo 2> /dev/null'
+    process = bulkhead.start_shell(
+        f"echo ready; cat /got; echo ${{TOKEN-unset}}; {get} || echo refused; sleep 600",
+        "--name", "kept", "--setup", f"echo $TOKEN > /held; {get} > /got", "--setup-allow", to,
+        "--allow", f"GET https://{to}/**", "--setup-secret", f"TOKEN@{to}", "--secret-header",
+        "TOKEN=Authorization", "--upstream-ca", certificate("ca.pem"))
+    assert [process.stdout.readline().decode() for _ in range(3)] == [
+        f"got Bearer {STARS}\n", "unset\n", "refused\n"]
+    assert [line.split()[2] for line in origin.seen()] == ["200"]
+    listed = Path(f"/proc/{process.pid}/task/{process.pid}/children").read_text()
+    for pid in process.pid, *listed.split():
+        assert not found_in(memory_of(pid), {VALUE[16:]}), Path(f"/proc/{pid}/comm").read_text()
+    process.terminate()
+    process.communicate()
+    stored, = bulkhead.home.glob("state/**/specification")
+    assert b"TOKEN" not in stored.read_bytes()
+    del bulkhead.env["TOKEN"]
+    assert bulkhead("start", "kept", "--", "true").returncode == 0
+
+
 def test_the_mcp_server_passes_secrets_on_and_hides_them(bulkhead, origin):
     server = bulkhead.spawn("mcp", "--accel", ACCEL, *origin.access(), stdin=subprocess.PIPE,
                             bufsize=0)

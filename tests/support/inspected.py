@@ -26,7 +26,7 @@ def certificates():
         new -keyout ca.key -out ca.pem -subj /CN=world -addext keyUsage=keyCertSign
         leaf() { new -keyout $1.key -out $1.pem -subj /CN=$1 -addext basicConstraints=CA:FALSE \
                      -addext subjectAltName=DNS:$2 $3; }
-        leaf server '*.world.test' '-CA ca.pem -CAkey ca.key'
+        leaf server '*.world.test,DNS:api.anthropic.com' '-CA ca.pem -CAkey ca.key'
         leaf elsewhere other.example '-CA ca.pem -CAkey ca.key'
         leaf stranger '*.world.test'
         openssl req -new -key server.key -subj /CN=old -addext subjectAltName=DNS:*.world.test |

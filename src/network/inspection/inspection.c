@@ -17,9 +17,10 @@ static void end_passage(struct passage *passage, const struct flow_report *repor
 static bool heard_from_courier(struct inspection_peer *peer,
                                const struct inspection_message *message)
 {
-    struct inspection_state *state = CONTAINER_OF(peer, struct inspection_state, courier);
+    struct courier_peer *courier = CONTAINER_OF(peer, struct courier_peer, peer);
+    struct inspection_state *state = courier->state;
     struct passage *passage = state->passages[message->id];
-    if (!passage || message->type < INSPECTION_USED)
+    if (!passage || passage->courier != courier || message->type < INSPECTION_USED)
         return false;
     if (message->type != INSPECTION_CLOSED)
         return inspection_log_report(state, passage, message);
@@ -55,7 +56,40 @@ static void dialled(struct dial *dial, enum answer answer, const char *why)
     else if (copy < 0)
         text_format(message.text, sizeof message.text, "cannot reach %s:%u: %s", dial->to.name,
                     dial->to.port, *why ? why : "the host is out of descriptors");
-    peer_send(&passage->state->courier, &message, copy);
+    peer_send(&passage->courier->peer, &message, copy);
+}
+
+static struct courier_peer *serving_courier(struct inspection_state *state)
+{
+    return state->has_setup_courier ? &state->setup_courier : &state->courier;
+}
+
+static bool start_courier(struct inspection_state *state, struct courier_peer *courier,
+                          struct error *error)
+{
+    *courier =
+        (struct courier_peer){{.profile = &jail_courier, .heard = heard_from_courier}, state};
+    return peer_start(&courier->peer, state->dialer->loop, error);
+}
+
+static void end_courier(struct courier_peer *courier)
+{
+    struct inspection_state *state = courier->state;
+    peer_stop(&courier->peer);
+    for (size_t id = 0; state && id < COUNT_OF(state->passages); id++)
+        if (state->passages[id] && state->passages[id]->courier == courier)
+            end_passage(state->passages[id], NULL);
+}
+
+static void end_setups_secrets(struct inspection_state *state)
+{
+    if (!state->has_setup_courier)
+        return;
+    state->has_setup_courier = false;
+    for (size_t i = 0; i < state->secrets->count; i++)
+        if (!state->secrets->items[i]->is_for_command)
+            minter_stop(&state->minters[i]);
+    end_courier(&state->setup_courier);
 }
 
 bool inspection_accept(struct inspection *inspection, int fd, const struct destination *to)
@@ -71,10 +105,11 @@ bool inspection_accept(struct inspection *inspection, int fd, const struct desti
         return false;
     setsockopt(guest, IPPROTO_TCP, TCP_NODELAY, &(int){1}, sizeof(int));
     struct passage *passage = state->passages[message.id] = allocate(1, sizeof *passage);
-    *passage = (struct passage){.state = state, .id = message.id};
+    *passage =
+        (struct passage){.state = state, .courier = serving_courier(state), .id = message.id};
     state->passage_count++;
     text_format(message.name, sizeof message.name, "%s", to->name);
-    peer_send(&state->courier, &message, take_fd(&couriers_end));
+    peer_send(&passage->courier->peer, &message, take_fd(&couriers_end));
     peer_send(&state->inspector, &message, take_fd(&inspectors_end));
     message.type = INSPECTION_GUEST;
     peer_send(&state->inspector, &message, take_fd(&guest));
@@ -87,10 +122,12 @@ bool inspection_covers(const struct inspection *inspection, const struct destina
     const struct inspection_state *state = inspection->running;
     if (!state || !to->name || to->protocol != IPPROTO_TCP)
         return false;
-    for (size_t i = 0; state->secrets_usable && i < state->secrets->host_count; i++)
-        if (state->secrets->hosts[i].port == to->port &&
-            text_equal(state->secrets->hosts[i].name, to->name))
+    for (size_t i = 0; i < state->secrets->host_count; i++) {
+        const struct secret_host *host = &state->secrets->hosts[i];
+        if (host->is_for_setup != state->secrets_usable && host->port == to->port &&
+            text_equal(host->name, to->name))
             return true;
+    }
     return policy_inspects(state->policy, to);
 }
 
@@ -105,9 +142,11 @@ void inspection_set_policy(struct inspection *inspection, const struct policy *p
     state->secrets_usable = secrets_usable;
     if (state->has_ended)
         return;
+    if (secrets_usable)
+        end_setups_secrets(state);
     policy_encode(policy, &encoded);
-    peer_send_file(
-        &state->courier,
+    tell_couriers(
+        state,
         &(struct inspection_message){.type = INSPECTION_POLICY, .secrets_usable = secrets_usable},
         &encoded);
 }
@@ -123,17 +162,17 @@ bool inspection_start(struct inspection *inspection, struct dialer *dialer,
     state->secrets = secrets;
     state->inspector =
         (struct inspection_peer){.profile = &jail_inspector, .heard = heard_from_inspector};
-    state->courier =
-        (struct inspection_peer){.profile = &jail_courier, .heard = heard_from_courier};
-    if (!peer_start(&state->courier, dialer->loop, error))
+    state->has_setup_courier = secrets_are_for_setup(secrets);
+    if (!start_courier(state, &state->courier, error) ||
+        (state->has_setup_courier && !start_courier(state, &state->setup_courier, error)))
         return false;
-    hand_over_secrets(state, secrets);
+    hand_over_secrets(state);
     if (!peer_start(&state->inspector, dialer->loop, error) ||
         !hand_over_names(state, policy, error) ||
         (upstream_ca_path && !hand_over_users_trust(state, upstream_ca_path, error)))
         return false;
     inspection_set_policy(inspection, dialer->policy, false);
-    peer_send(&state->courier, &(struct inspection_message){.type = INSPECTION_READY}, -1);
+    tell_couriers(state, &(struct inspection_message){.type = INSPECTION_READY}, NULL);
     /* These take long to parse, and only a first connection need wait for that. */
     return hand_over_systems_trust(state, error);
 }
@@ -146,7 +185,8 @@ bool inspection_is_ready(const struct inspection *inspection)
     for (size_t i = 0; i < state->secrets->count; i++)
         if (state->secrets->items[i]->command && state->minters[i].successes == 0)
             return false;
-    return state->inspector.is_ready && state->courier.is_ready;
+    return state->inspector.is_ready && state->courier.peer.is_ready &&
+           (!state->has_setup_courier || state->setup_courier.peer.is_ready);
 }
 
 const char *inspection_ca_pem(const struct inspection *inspection)
@@ -160,14 +200,17 @@ void inspection_await_cause(struct inspection *inspection)
     if (!inspection->running)
         return;
     peer_await_cause(&inspection->running->inspector);
-    peer_await_cause(&inspection->running->courier);
+    peer_await_cause(&inspection->running->courier.peer);
+    if (inspection->running->has_setup_courier)
+        peer_await_cause(&inspection->running->setup_courier.peer);
 }
 
 bool inspection_broke_a_jail(const struct inspection *inspection)
 {
     const struct inspection_state *state = inspection->running;
     return state && (helper_broke_its_jail(&state->inspector.helper) ||
-                     helper_broke_its_jail(&state->courier.helper));
+                     helper_broke_its_jail(&state->courier.peer.helper) ||
+                     helper_broke_its_jail(&state->setup_courier.peer.helper));
 }
 
 void inspection_end(struct inspection *inspection)
@@ -179,10 +222,8 @@ void inspection_end(struct inspection *inspection)
     for (size_t i = 0; i < COUNT_OF(state->minters); i++)
         minter_stop(&state->minters[i]);
     peer_stop(&state->inspector);
-    peer_stop(&state->courier);
-    for (size_t id = 0; id < COUNT_OF(state->passages); id++)
-        if (state->passages[id])
-            end_passage(state->passages[id], NULL);
+    end_setups_secrets(state);
+    end_courier(&state->courier);
 }
 
 bool inspection_check(struct inspection *inspection, struct error *error)
@@ -190,7 +231,9 @@ bool inspection_check(struct inspection *inspection, struct error *error)
     struct inspection_state *state = inspection->running;
     if (!state || state->has_ended)
         return true;
-    bool is_well = peer_check(&state->courier, error) && peer_check(&state->inspector, error);
+    bool is_well = peer_check(&state->courier.peer, error) &&
+                   peer_check(&state->inspector, error) &&
+                   (!state->has_setup_courier || peer_check(&state->setup_courier.peer, error));
     for (size_t i = 0; is_well && i < state->secrets->count; i++) {
         minter_check(&state->minters[i]);
         is_well = !state->minters[i].gave_up || fail(error, "%s", state->minters[i].failure.text);
@@ -207,7 +250,7 @@ void inspection_stop(struct inspection *inspection)
         return;
     /* The guest may have sent its last words without waiting for an answer. */
     for (uint64_t deadline = monotonic_ms() + STOP_TIMEOUT_MS;
-         state->passage_count > 0 && peer_await_news(&state->courier, deadline);)
+         state->passage_count > 0 && peer_await_news(&serving_courier(state)->peer, deadline);)
         continue;
     inspection_end(inspection);
     inspection_log_totals(state);

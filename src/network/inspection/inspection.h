@@ -23,7 +23,8 @@ const char *inspection_ca_pem(const struct inspection *inspection);
 bool inspection_covers(const struct inspection *inspection, const struct destination *to);
 /* Owns `fd`, a TCP socket. False if there is no room for another connection. */
 bool inspection_accept(struct inspection *inspection, int fd, const struct destination *to);
-/* `policy` must last until the next call. Requests under way that it refuses are cut. */
+/* `policy` must last until the next call. Requests under way that it refuses are cut. The setup's
+ * secrets serve until the others first become usable, and are then gone. */
 void inspection_set_policy(struct inspection *inspection, const struct policy *policy,
                            bool secrets_usable);
 /* Call it after every turn of the loop. When it returns false, inspected traffic has stopped. */

@@ -1,5 +1,8 @@
 /* What the courier reports, as events. The host and port are ours; only the rest is its word. */
+#include <ctype.h>
+
 #include "network/inspection/state.h"
+#include "wire/http_message.h"
 
 enum {
     USES_LOGGED_MAX = 10000, /* for each secret and host; beyond that, only each doubling is */
@@ -9,12 +12,13 @@ enum {
 static json_t *describe_use(struct inspection_state *state, size_t index)
 {
     const struct secret_host *host = &state->secrets->hosts[index];
+    AUTO_BUFFER struct buffer headers = {0};
     json_t *fields = destination_json(
         &(struct destination){.name = host->name, .protocol = IPPROTO_TCP, .port = host->port});
     state->uses_logged[index] = state->uses[index];
-    json_object_update_new(fields,
-                           json_pack("{ss ss sI}", "name", host->secret->variable, "header",
-                                     host->secret->header, "uses", (json_int_t)state->uses[index]));
+    json_object_update_new(fields, json_pack("{ss ss sI}", "name", host->secret->variable, "header",
+                                             secret_host_headers(host, &headers), "uses",
+                                             (json_int_t)state->uses[index]));
     return fields;
 }
 
@@ -28,15 +32,42 @@ static json_t *with_request(json_t *fields, const struct inspection_message *rep
     return fields;
 }
 
+static bool is_about_its_own_host(const struct inspection_state *state,
+                                  const struct passage *passage,
+                                  const struct inspection_message *report)
+{
+    const struct secret_host *host =
+        report->secret < state->secrets->host_count ? &state->secrets->hosts[report->secret] : NULL;
+    return host && text_equal(host->name, passage->dial.to.name) &&
+           host->port == passage->dial.to.port;
+}
+
+/* The request went on, but its server will hardly say why it fails. */
+static bool log_misplaced(const struct inspection_state *state, const struct destination *to,
+                          const struct inspection_message *report)
+{
+    const char *variable = state->secrets->hosts[report->secret].secret->variable;
+    char header[SECRET_NAME_SIZE];
+    struct error line;
+    if (!http_is_token(report->text) || !text_format(header, sizeof header, "%s", report->text))
+        return false;
+    for (char *letter = header; *letter; letter++)
+        *letter = (char)tolower((unsigned char)*letter);
+    error_set(&line,
+              "%s got only the placeholder of %s in the header %s; to send the value there, add "
+              "--secret-header %s=%s",
+              destination_format(to).text, variable, header, variable, header);
+    json_t *record = with_request(destination_json(to), report);
+    json_object_update_new(record, json_pack("{ss ss ss}", "reason", "secret-in-other-header",
+                                             "name", variable, "header", header));
+    denials_add_record(&state->dialer->denials, record, line.text);
+    return true;
+}
+
 static bool log_use(struct inspection_state *state, const struct passage *passage,
                     const struct inspection_message *report)
 {
     struct event_log *log = state->dialer->log;
-    const struct secret_host *host =
-        report->secret < state->secrets->host_count ? &state->secrets->hosts[report->secret] : NULL;
-    if (!host || !text_equal(host->name, passage->dial.to.name) ||
-        host->port != passage->dial.to.port)
-        return false;
     uint64_t uses = ++state->uses[report->secret];
     if (event_log_full(log) ||
         (uses > USES_LOGGED_MAX && uses < 2 * state->uses_logged[report->secret]))
@@ -77,7 +108,9 @@ bool inspection_log_report(struct inspection_state *state, const struct passage 
     struct error line;
     error_set(&line, "%s", report->text);
     if (report->type == INSPECTION_USED)
-        return log_use(state, passage, report);
+        return is_about_its_own_host(state, passage, report) && log_use(state, passage, report);
+    if (report->type == INSPECTION_MISPLACED)
+        return is_about_its_own_host(state, passage, report) && log_misplaced(state, &to, report);
     if (report->type == INSPECTION_FAILED)
         denials_add_failure(denials, &to, line.text);
     else

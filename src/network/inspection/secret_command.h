@@ -6,7 +6,7 @@
 #include "network/inspection/secret_output.h"
 
 struct minter {
-    const struct secret *secret;
+    struct secret *secret;
     struct loop *loop;
     struct event_log *log;
     /* With NULL once a renewal has failed. The value is wiped afterwards. */

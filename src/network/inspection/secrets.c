@@ -5,8 +5,10 @@
 #include <unistd.h>
 
 #include "base/io.h"
+#include "network/inspection/secret_headers.h"
 #include "wire/guest_message.h"
 #include "wire/http_message.h"
+#include "wire/public_prefix.h"
 
 #define BLANKS " \t\r\n"
 #define VALUE_ROOM (SECRET_VALUE_MAX + 2) /* so that one that is too long stays so */
@@ -51,17 +53,20 @@ static struct secret *secret_named(struct secrets *secrets, const char *argument
     struct secret *secret = secrets->items[secrets->count++] = allocate(1, sizeof *secret);
     memcpy(secret->variable, argument, length);
     choose_placeholder(secret);
+    secret->prefix = "";
     return secret;
 }
 
-bool secrets_add(struct secrets *secrets, const char *variable_at_host, struct error *error)
+static bool add_host(struct secrets *secrets, const char *variable_at_host, bool is_for_setup,
+                     struct error *error)
 {
     const char *where;
     char text[4 * NAME_SIZE];
     uint64_t port = 443;
     struct rule rule;
     struct secret_host host = {
-        .secret = secret_named(secrets, variable_at_host, '@', "VAR@HOST[:PORT]", &where, error)};
+        .secret = secret_named(secrets, variable_at_host, '@', "VAR@HOST[:PORT]", &where, error),
+        .is_for_setup = is_for_setup};
     if (!host.secret)
         return false;
     size_t length = strcspn(where, ":");
@@ -79,13 +84,35 @@ bool secrets_add(struct secrets *secrets, const char *variable_at_host, struct e
     host.port = (uint16_t)port;
     for (const struct secret_host *old = secrets->hosts;
          old && old < secrets->hosts + secrets->host_count; old++)
-        if (old->secret == host.secret && old->port == port && text_equal(old->name, host.name))
+        if (old->secret == host.secret && old->port == port && text_equal(old->name, host.name) &&
+            old->is_for_setup == is_for_setup)
             return true;
     if (secrets->host_count == SECRETS_MAX)
         return fail(error, "--secret can be given at most %d times", SECRETS_MAX);
     secrets->hosts = reallocate(secrets->hosts, secrets->host_count + 1, sizeof host);
     secrets->hosts[secrets->host_count++] = host;
+    host.secret->is_for_setup |= is_for_setup;
+    host.secret->is_for_command |= !is_for_setup;
     return true;
+}
+
+bool secrets_add(struct secrets *secrets, const char *variable_at_host, struct error *error)
+{
+    return add_host(secrets, variable_at_host, false, error);
+}
+
+bool secrets_add_for_setup(struct secrets *secrets, const char *variable_at_host,
+                           struct error *error)
+{
+    return add_host(secrets, variable_at_host, true, error);
+}
+
+bool secrets_are_for_setup(const struct secrets *secrets)
+{
+    for (size_t i = 0; i < secrets->count; i++)
+        if (secrets->items[i]->is_for_setup)
+            return true;
+    return false;
 }
 
 bool secrets_set_header(struct secrets *secrets, const char *assignment, struct error *error)
@@ -94,14 +121,17 @@ bool secrets_set_header(struct secrets *secrets, const char *assignment, struct 
     struct secret *secret = secret_named(secrets, assignment, '=', "VAR=NAME", &header, error);
     if (!secret)
         return false;
-    if (secret->header[0] && strcasecmp(secret->header, header) != 0)
-        return fail(error, "%s already goes in %s, and a secret has one header", secret->variable,
-                    secret->header);
+    for (size_t i = 0; i < secret->headers.count; i++)
+        if (strcasecmp(secret->headers.items[i], header) == 0)
+            return true;
+    if (secret->headers.count == SECRET_HEADERS_MAX)
+        return fail(error, "%s can go in at most %d headers", secret->variable, SECRET_HEADERS_MAX);
     if (!http_is_token(header) || strlen(header) >= SECRET_NAME_SIZE)
         return fail(error, "give only the name of a header, as in %s=X-Api-Key", secret->variable);
     if (http_field_is_reserved(header))
         return fail(error, "%s steers the connection, and cannot carry a secret", header);
-    return text_format(secret->header, sizeof secret->header, "%s", header);
+    strings_add(&secret->headers, header);
+    return true;
 }
 
 bool secrets_set_command(struct secrets *secrets, const char *assignment, struct error *error)
@@ -161,6 +191,7 @@ static bool take_value(struct secret *secret, char *room, struct error *error)
     if (!secret->value)
         return fail(error, "%s is not set; export it, or give --secret-command %s='COMMAND'",
                     secret->variable, secret->variable);
+    secret->prefix = public_prefix_of(secret->value);
     return secret_value_check(secret->value, error) ||
            fail(error, "the value of %s %s", secret->variable, error->text);
 }
@@ -180,29 +211,39 @@ static char *find_copy(const struct secret *secret, const char *assignment)
 }
 
 static bool check_hosts(const struct secrets *secrets, const struct secret *secret,
-                        const struct policy *policy, struct error *error)
+                        const struct policy *policy, const struct policy *setup_policy,
+                        struct error *error)
 {
-    bool has_host = false;
+    AUTO_POLICY struct policy in_setup = {0};
+    if (secret->is_for_setup) {
+        policy_extend(&in_setup, policy);
+        policy_extend(&in_setup, setup_policy);
+    }
     for (size_t i = 0; i < secrets->host_count; i++) {
         const struct secret_host *host = &secrets->hosts[i];
         const struct destination to = {
             .name = host->name, .protocol = IPPROTO_TCP, .port = host->port};
-        struct verdict verdict = policy_judge(policy, &to);
-        has_host |= host->secret == secret;
+        struct verdict verdict = policy_judge(host->is_for_setup ? &in_setup : policy, &to);
         if (host->secret != secret || verdict.decision == ALLOWED)
             continue;
+        if (host->is_for_setup && verdict_can_be_allowed(verdict))
+            return fail(error,
+                        "--setup-secret %s grants no access by itself; add --setup-allow %s:%u",
+                        secret->variable, host->name, host->port);
         verdict_explain(verdict, &to, NULL, NULL, error);
-        return fail(error, "--secret %s grants no access by itself: %s", secret->variable,
+        return fail(error, "%s %s grants no access by itself: %s",
+                    host->is_for_setup ? "--setup-secret" : "--secret", secret->variable,
                     error->text);
     }
-    return has_host ||
+    return secret->is_for_setup || secret->is_for_command ||
            fail(error, "%s has no host; add --secret %s@HOST", secret->variable, secret->variable);
 }
 
-bool secrets_take(struct secrets *secrets, const struct policy *policy, struct error *error)
+bool secrets_take(struct secrets *secrets, const struct policy *policy,
+                  const struct policy *setup_policy, struct error *error)
 {
     for (size_t i = 0; i < secrets->count; i++)
-        if (!check_hosts(secrets, secrets->items[i], policy, error))
+        if (!check_hosts(secrets, secrets->items[i], policy, setup_policy, error))
             return false;
     if (secrets->count == 0 || secrets->values)
         return true;
@@ -211,13 +252,9 @@ bool secrets_take(struct secrets *secrets, const struct policy *policy, struct e
     if (values == MAP_FAILED || prctl(PR_SET_DUMPABLE, 0, 0, 0, 0) < 0)
         return fail_errno(error, "cannot hide the secrets");
     secrets->values = values;
-    for (size_t i = 0; i < secrets->count; i++) {
-        struct secret *secret = secrets->items[i];
-        if (!secret->header[0])
-            text_format(secret->header, sizeof secret->header, "Authorization");
-        if (!take_value(secret, secrets->values + i * VALUE_ROOM, error))
+    for (size_t i = 0; i < secrets->count; i++)
+        if (!take_value(secrets->items[i], secrets->values + i * VALUE_ROOM, error))
             return false;
-    }
     for (size_t i = 0; i < secrets->count; i++)
         for (char **entry = environ; *entry; entry++)
             for (char *copy = find_copy(secrets->items[i], *entry); copy;
@@ -228,30 +265,57 @@ bool secrets_take(struct secrets *secrets, const struct policy *policy, struct e
 
 static void replace_copies(const struct secret *secret, char **assignment)
 {
+    char placeholder[2 * SECRET_NAME_SIZE];
     size_t from = 0;
+    text_format(placeholder, sizeof placeholder, "%s%s", secret->prefix, secret->placeholder);
     for (char *copy = find_copy(secret, *assignment); copy;
          copy = strstr(*assignment + from, secret->value)) {
         size_t before = (size_t)(copy - *assignment);
         const char *after = copy + strlen(secret->value);
-        from = before + strlen(secret->placeholder);
+        from = before + strlen(placeholder);
         char *replaced = allocate(from + strlen(after) + 1, 1);
-        stpcpy(stpcpy(mempcpy(replaced, *assignment, before), secret->placeholder), after);
+        stpcpy(stpcpy(mempcpy(replaced, *assignment, before), placeholder), after);
         explicit_bzero(*assignment, strlen(*assignment));
         free(*assignment);
         *assignment = replaced;
     }
 }
 
+static void add_placeholder(const struct secret *secret, struct strings *env)
+{
+    char assignment[3 * SECRET_NAME_SIZE];
+    text_format(assignment, sizeof assignment, "%s=%s%s", secret->variable, secret->prefix,
+                secret->placeholder);
+    env_set(env, assignment);
+}
+
 void secrets_add_placeholders(const struct secrets *secrets, struct strings *env)
 {
     for (size_t i = 0; i < secrets->count; i++) {
         const struct secret *secret = secrets->items[i];
-        char assignment[2 * SECRET_NAME_SIZE];
         for (size_t j = 0; j < env->count; j++)
             replace_copies(secret, &env->items[j]);
-        text_format(assignment, sizeof assignment, "%s=%s", secret->variable, secret->placeholder);
-        env_set(env, assignment);
+        if (secret->is_for_command)
+            add_placeholder(secret, env);
     }
+}
+
+void secrets_add_setup_placeholders(const struct secrets *secrets, struct strings *env)
+{
+    for (size_t i = 0; i < secrets->count; i++)
+        if (secrets->items[i]->is_for_setup)
+            add_placeholder(secrets->items[i], env);
+}
+
+const char *secret_host_headers(const struct secret_host *host, struct buffer *text)
+{
+    AUTO_STRINGS struct strings headers = {0};
+    secret_headers_for(&host->secret->headers, host->name, &headers);
+    for (size_t i = 0; i < headers.count; i++) {
+        buffer_append(text, ", ", i ? 2 : 0);
+        buffer_append(text, headers.items[i], strlen(headers.items[i]));
+    }
+    return buffer_text(text);
 }
 
 json_t *secrets_json(const struct secrets *secrets)
@@ -259,10 +323,14 @@ json_t *secrets_json(const struct secrets *secrets)
     json_t *list = json_array();
     for (size_t i = 0; i < secrets->host_count; i++) {
         const struct secret_host *host = &secrets->hosts[i];
-        json_array_append_new(list, json_pack("{ss ss si ss ss}", "name", host->secret->variable,
-                                              "host", host->name, "port", host->port, "header",
-                                              host->secret->header, "source",
-                                              host->secret->command ? "command" : "environment"));
+        AUTO_BUFFER struct buffer headers = {0};
+        json_t *entry =
+            json_pack("{ss ss si ss ss}", "name", host->secret->variable, "host", host->name,
+                      "port", host->port, "header", secret_host_headers(host, &headers), "source",
+                      host->secret->command ? "command" : "environment");
+        if (host->is_for_setup)
+            json_object_set_new(entry, "setup", json_true());
+        json_array_append_new(list, entry);
     }
     return list;
 }
@@ -288,6 +356,7 @@ void secrets_free(struct secrets *secrets)
 {
     secrets_wipe_values(secrets);
     for (size_t i = 0; i < secrets->count; i++) {
+        strings_free(&secrets->items[i]->headers);
         free(secrets->items[i]->command);
         free(secrets->items[i]);
     }

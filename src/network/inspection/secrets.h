@@ -8,10 +8,12 @@
 
 struct secret {
     char variable[SECRET_NAME_SIZE];
-    char header[SECRET_NAME_SIZE];
+    struct strings headers; /* that the user has named */
     char placeholder[SECRET_NAME_SIZE];
-    char *command; /* NULL if the value comes from the environment */
-    char *value;   /* from there, until the courier has it */
+    const char *prefix; /* the value's public one, which the guest gets in front of that */
+    bool is_for_setup, is_for_command; /* at any of its hosts */
+    char *command;                     /* NULL if the value comes from the environment */
+    char *value;                       /* from there, until the courier has it */
 };
 
 /* Where one of them may go. */
@@ -19,6 +21,7 @@ struct secret_host {
     struct secret *secret;
     char name[NAME_SIZE];
     uint16_t port;
+    bool is_for_setup; /* and for nothing after it */
 };
 
 /* A zeroed one is empty. It may be moved. */
@@ -29,9 +32,11 @@ struct secrets {
     char *values; /* a mapping of their own */
 };
 
-/* The arguments of --secret, --secret-header and --secret-command, in any order. */
+/* The arguments of --secret, --setup-secret, --secret-header and --secret-command, in any order. */
 MUST_CHECK bool secrets_add(struct secrets *secrets, const char *variable_at_host,
                             struct error *error);
+MUST_CHECK bool secrets_add_for_setup(struct secrets *secrets, const char *variable_at_host,
+                                      struct error *error);
 MUST_CHECK bool secrets_set_header(struct secrets *secrets, const char *assignment,
                                    struct error *error);
 MUST_CHECK bool secrets_set_command(struct secrets *secrets, const char *assignment,
@@ -42,12 +47,19 @@ MUST_CHECK bool secrets_set_placeholder(struct secrets *secrets, const char *ass
 /* For another sandbox with the same secrets. */
 void secrets_renew_placeholders(struct secrets *secrets);
 
+bool secrets_are_for_setup(const struct secrets *secrets);
+
 /* Call it before any child starts. Makes this process undumpable, and moves the values out of its
- * environment. A later call only checks the hosts against `policy`. */
+ * environment. A later call only checks the hosts against the policies. */
 MUST_CHECK bool secrets_take(struct secrets *secrets, const struct policy *policy,
-                             struct error *error);
-/* Also puts a placeholder wherever another variable has a copy of a value. */
+                             const struct policy *setup_policy, struct error *error);
+/* Also puts a placeholder wherever another variable has a copy of a value. Call it again once the
+ * commands have given their first values, for the sake of the prefixes. */
 void secrets_add_placeholders(const struct secrets *secrets, struct strings *env);
+/* Those that the setup gets besides. */
+void secrets_add_setup_placeholders(const struct secrets *secrets, struct strings *env);
+/* The headers in which it is replaced there, as in "Authorization, x-api-key". */
+const char *secret_host_headers(const struct secret_host *host, struct buffer *text);
 /* Names, hosts and headers. */
 json_t *secrets_json(const struct secrets *secrets);
 /* No process that is forked from now on has the values, even before it executes anything. */

@@ -1,38 +1,68 @@
 /* What the inspector and the courier are given before they meet a guest. */
+#include "network/inspection/secret_headers.h"
 #include "network/inspection/state.h"
 #include "network/inspection/trust.h"
+#include "wire/public_prefix.h"
 
 #define CERTIFICATES_MAX (16 * MIB)
+
+void tell_couriers(struct inspection_state *state, const struct inspection_message *message,
+                   const struct buffer *file_if_any)
+{
+    struct inspection_peer *peers[] = {&state->courier.peer, &state->setup_courier.peer};
+    for (size_t i = 0; i < (state->has_setup_courier ? 2 : 1); i++) {
+        if (file_if_any)
+            peer_send_file(peers[i], message, file_if_any);
+        else
+            peer_send(peers[i], message, -1);
+    }
+}
 
 static void send_value(struct inspection_state *state, const struct secret *secret,
                        const char *value, uint64_t expires)
 {
     struct inspection_message message = {.type = INSPECTION_VALUE, .expires = expires};
     memcpy(message.text, value, strlen(value));
-    for (message.id = 0; message.id < state->secrets->host_count; message.id++)
-        if (state->secrets->hosts[message.id].secret == secret)
-            peer_send(&state->courier, &message, -1);
+    for (message.id = 0; message.id < state->secrets->host_count; message.id++) {
+        const struct secret_host *host = &state->secrets->hosts[message.id];
+        if (host->secret == secret && !host->is_for_setup)
+            peer_send(&state->courier.peer, &message, -1);
+        else if (host->secret == secret && state->has_setup_courier)
+            peer_send(&state->setup_courier.peer, &message, -1);
+    }
     explicit_bzero(&message, sizeof message);
 }
 
 static void deliver(struct minter *minter, const struct minted *minted)
 {
+    if (minted && minter->successes == 0)
+        minter->secret->prefix = public_prefix_of(minted->value);
     send_value(minter->context, minter->secret, minted ? minted->value : "",
                minted ? minted->expires : 0);
 }
 
-void hand_over_secrets(struct inspection_state *state, struct secrets *secrets)
+static void declare(struct inspection_state *state, uint16_t id)
 {
-    for (size_t i = 0; i < secrets->host_count; i++) {
-        const struct secret_host *host = &secrets->hosts[i];
-        struct inspection_message message = {
-            .type = INSPECTION_SECRET, .id = (uint16_t)i, .port = host->port};
-        memcpy(message.name, host->name, sizeof message.name);
-        memcpy(message.header, host->secret->header, sizeof message.header);
-        memcpy(message.placeholder, host->secret->placeholder, sizeof message.placeholder);
-        memcpy(message.text, host->secret->variable, sizeof host->secret->variable);
-        peer_send(&state->courier, &message, -1);
-    }
+    const struct secret_host *host = &state->secrets->hosts[id];
+    AUTO_STRINGS struct strings headers = {0};
+    struct inspection_message message = {.type = INSPECTION_SECRET,
+                                         .id = id,
+                                         .port = host->port,
+                                         .is_for_setup = host->is_for_setup};
+    secret_headers_for(&host->secret->headers, host->name, &headers);
+    for (size_t i = 0; i < headers.count; i++)
+        text_format(message.headers[i], sizeof message.headers[i], "%s", headers.items[i]);
+    memcpy(message.name, host->name, sizeof message.name);
+    memcpy(message.placeholder, host->secret->placeholder, sizeof message.placeholder);
+    memcpy(message.text, host->secret->variable, sizeof host->secret->variable);
+    tell_couriers(state, &message, NULL);
+}
+
+void hand_over_secrets(struct inspection_state *state)
+{
+    struct secrets *secrets = state->secrets;
+    for (size_t i = 0; i < secrets->host_count; i++)
+        declare(state, (uint16_t)i);
     for (size_t i = 0; i < secrets->count; i++) {
         INVARIANT(secrets->items[i]->value || secrets->items[i]->command);
         if (secrets->items[i]->value)
@@ -59,7 +89,7 @@ bool hand_over_systems_trust(struct inspection_state *state, struct error *error
         notify("warning: %s", error->text);
     else if (!read_file(bundle, CERTIFICATES_MAX, &pem, error))
         return false;
-    peer_send_file(&state->courier, &(struct inspection_message){.type = INSPECTION_TRUST}, &pem);
+    tell_couriers(state, &(struct inspection_message){.type = INSPECTION_TRUST}, &pem);
     return true;
 }
 
@@ -76,7 +106,7 @@ bool hand_over_users_trust(struct inspection_state *state, const char *path, str
         message.text, sizeof message.text,
         "--upstream-ca: %s has no certificate in PEM form; `openssl x509 -inform der` converts one",
         path);
-    peer_send_file(&state->courier, &message, &pem);
+    tell_couriers(state, &message, &pem);
     return true;
 }
 
