@@ -32,6 +32,9 @@ program = executable('bulkhead', cli_sources,
 executable('git-remote-bulkhead', 'src/git_remote/main.c', dependencies: git_remote, install: true)
 executable('bulkhead-advisories', feeds_sources, dependencies: feeds_needs,
   install: true, install_dir: helpers)
+executable('bulkhead-download', 'src/download/main.c', 'src/base/download.c', 'src/base/http.c',
+  dependencies: [base, dependency('libcurl', version: '>=7.85')],
+  install: true, install_dir: helpers)
 executable('bulkhead-fleet', fleet_sources, dependencies: fleet_needs,
   install: true, install_dir: helpers)
 install_subdir('deploy/nomad', install_dir: get_option('datadir') / 'bulkhead')

@@ -2,15 +2,14 @@
 import os
 import subprocess
 
-from prepare import ACCEL, BUILD, HOME, KERNEL_PACKAGE
+from prepare import ACCEL, BUILD, HOME
 
 PLAIN = BUILD / "plain"
 ENV = {**os.environ, "BULKHEAD_HOME": str(HOME)}
 
 
 def warm_sandbox(*arguments: str) -> list[str]:
-    return [str(PLAIN / "bulkhead"), "run", "--accel", ACCEL, "-q", "--kernel",
-            str(KERNEL_PACKAGE), *arguments]
+    return [str(PLAIN / "bulkhead"), "run", "--accel", ACCEL, "-q", *arguments]
 
 
 def sandbox(*arguments: str) -> list[str]:

@@ -5,6 +5,8 @@ foreach name : ['client_hello', 'dhcp', 'dns', 'evidence', 'frames', 'messages',
   executable(name, name + '.c', driver, dependencies: [test_support, unpacker, recovery, git_remote],
     link_args: get_option('libfuzzer') ? ['-fsanitize=fuzzer'] : [])
 endforeach
+executable('debian', 'debian.c', driver, dependencies: [image, unpacker],
+  link_args: get_option('libfuzzer') ? ['-fsanitize=fuzzer'] : [])
 foreach name : ['courier', 'http']
   executable(name, name + '.c', driver, dependencies: courier,
     link_args: get_option('libfuzzer') ? ['-fsanitize=fuzzer'] : [])

@@ -14,6 +14,7 @@ AIMS = {
     "client_hello": "gate/uplink/client_hello gate/uplink/tls_guard",
     "courier": "courier/conversation courier/request courier/reply wire/http_message "
                "wire/inspection_message",
+    "debian": "image/debian/index unpacker/package",
     "dhcp": "gate/uplink/arp gate/uplink/dhcp gate/uplink/icmp gate/uplink/neighbours "
             "gate/uplink/reassembly",
     "dns": "gate/uplink/dns",
@@ -29,7 +30,7 @@ AIMS = {
     "rings": "gate/link/virtio_net gate/link/virtqueue",
     "specification": "operations/specification operations/option_values operations/option_writers",
     "tcp": "gate/uplink/tcp_* gate/uplink/flow",
-    "unpacker": "unpacker/[!e]* unpacker/extent wire/tree_unpack wire/tree_read",
+    "unpacker": "unpacker/[!ep]* unpacker/extent wire/tree_unpack wire/tree_read",
     "vhost_user": "gate/link/vhost_user gate/link/guest_memory",
     "workspace": "unpacker/erofs wire/tree_read workspace/notes",
 }

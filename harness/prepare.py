@@ -11,16 +11,18 @@ from pathlib import Path
 BUILD = Path(__file__).resolve().parent.parent / "build"
 HOME = BUILD / "test-home"
 DEBIAN_TAR = BUILD / "debian-root.tar"
-KERNEL_PACKAGE, KERNEL_ROOT = BUILD / "kernel.deb", BUILD / "kernel-root"
+KERNEL_DOWNLOAD, KERNEL_ROOT = BUILD / "kernel-download", BUILD / "kernel-unpacked"
+SPLIT_KERNEL_DOWNLOAD = BUILD / "kernel-download-split"
+KERNEL_ENTRY = HOME / "cache/kernels/default"
 REGISTRY = BUILD / "registry-root/usr/bin/docker-registry"
 NODE_MODULES = BUILD / "mcp-client/node_modules"
 ACCEL = os.environ.get("BULKHEAD_TEST_ACCEL") or "tcg"  # for every guest of a test or benchmark
 PACKAGES = "gcc,libc6-dev,make,git,curl,python3,iproute2"
 
 
-def boot_once(*options: str) -> None:
-    subprocess.run([BUILD / "bulkhead", "run", "--accel", ACCEL, "--no-workspace", "-q", *options,
-                    "true"], env={**os.environ, "BULKHEAD_HOME": str(HOME)}, check=True)
+def bulkhead(*arguments: str | Path) -> None:
+    subprocess.run([BUILD / "bulkhead", *arguments], env={**os.environ, "BULKHEAD_HOME": str(HOME)},
+                   check=True, stdout=subprocess.DEVNULL)
 
 
 def dependency_of(package: str, prefix: str) -> str:
@@ -29,16 +31,19 @@ def dependency_of(package: str, prefix: str) -> str:
     return str(re.findall(rf": ({prefix}\S+)", depends)[0])
 
 
-def fetch_kernel_package() -> None:
-    """For guests that Bulkhead does not start, and that need more of its modules."""
-    if KERNEL_PACKAGE.exists():
-        return
-    with tempfile.TemporaryDirectory(dir=BUILD) as work:
-        name = dependency_of("linux-image-cloud-amd64", "linux-image-")
-        subprocess.run(["apt-get", "download", name], cwd=work, check=True, capture_output=True)
-        package = next(Path(work).glob("*.deb"))
-        subprocess.run(["dpkg-deb", "-x", package, KERNEL_ROOT], check=True)
-        package.rename(KERNEL_PACKAGE)
+def fetch_kernel() -> None:
+    """Also unpacked, for the guests that Bulkhead does not start."""
+    if not KERNEL_DOWNLOAD.exists():
+        bulkhead("kernel", "download", KERNEL_DOWNLOAD)
+    if not (KERNEL_ENTRY / "modules.squashfs").exists():
+        bulkhead("kernel", "update", "--from", KERNEL_DOWNLOAD)
+    if not KERNEL_ROOT.exists():
+        with tempfile.TemporaryDirectory(dir=BUILD) as work:
+            subprocess.run(["dpkg-deb", "-x", next(KERNEL_DOWNLOAD.rglob("linux-image-*.deb")),
+                            f"{work}/root"], check=True)
+            Path(work, "root").rename(KERNEL_ROOT)
+    if os.environ.get("BULKHEAD_TEST_SLOW") and not SPLIT_KERNEL_DOWNLOAD.exists():
+        bulkhead("kernel", "download", "--suite", "sid", SPLIT_KERNEL_DOWNLOAD)
 
 
 def fetch_registry() -> None:
@@ -59,10 +64,8 @@ def fetch_mcp_sdk() -> None:
 
 
 def unpacked_kernel() -> Path:
-    """That package's kernel, as Bulkhead has decompressed it."""
-    version = next(KERNEL_ROOT.glob("boot/vmlinuz-*")).name.removeprefix("vmlinuz-")
-    return next(path.with_name("kernel") for path in HOME.glob("cache/kernels/*/version")
-                if path.read_text() == version)
+    """As Bulkhead has decompressed it."""
+    return KERNEL_ENTRY / "kernel"
 
 
 def make_debian_root(tar: Path = DEBIAN_TAR, packages: str = PACKAGES) -> None:
@@ -85,9 +88,8 @@ def make_debian_root(tar: Path = DEBIAN_TAR, packages: str = PACKAGES) -> None:
 
 
 if __name__ == "__main__":
-    boot_once()
-    fetch_kernel_package()
-    boot_once("--kernel", str(KERNEL_PACKAGE))
+    fetch_kernel()
+    bulkhead("run", "--accel", ACCEL, "--no-workspace", "-q", "true")
     if "--kernel-only" not in sys.argv:
         fetch_registry()
         fetch_mcp_sdk()

@@ -29,6 +29,6 @@ audit = declare_dependency(include_directories: headers, dependencies: audit_nee
   link_with: static_library('audit', audit_sources, embedded, include_directories: headers,
     dependencies: audit_needs))
 
-feeds_sources = files('feeds/archive.c', 'feeds/download.c', 'feeds/main.c', 'feeds/update.c',
-  '../base/http.c')
+feeds_sources = files('feeds/archive.c', 'feeds/main.c', 'feeds/update.c',
+  '../base/download.c', '../base/http.c')
 feeds_needs = [audit, dependency('libarchive'), dependency('libcurl', version: '>=7.85')]

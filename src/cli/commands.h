@@ -9,6 +9,7 @@ extern const struct command command_gate_serve, command_gate_exec, command_gate_
 extern const struct command command_audit, command_report;
 extern const struct command command_advisories_update, command_advisories_import;
 extern const struct command command_advisories_ls;
+extern const struct command command_kernel_update, command_kernel_download, command_kernel_show;
 extern const struct command command_doctor;
 
 /* Prints the error and returns `status`. */

@@ -8,6 +8,7 @@
 #include "base/units.h"
 #include "cli/commands.h"
 #include "cli/doctor_trial.h"
+#include "image/debian/signature.h"
 #include "image/pull.h"
 #include "image/root.h"
 #include "jail/launch.h"
@@ -78,9 +79,32 @@ static void check_programs(json_t *checks)
     }
 }
 
+static void check_guest_kernel(json_t *checks)
+{
+    char path[PATH_MAX];
+    struct error line;
+    struct kernel kernel;
+    bool is_at_hand = kernel_at_hand(&kernel);
+    bool can_fetch = tool_find(&tool_gpgv, path, &line) && tool_find(&tool_depmod, path, &line) &&
+                     own_program("bulkhead-download", path, &line);
+    if (is_at_hand && !kernel.module_disk[0])
+        error_set(&line, "%s, without the modules for containers; run `bulkhead kernel update`",
+                  kernel.version);
+    else if (is_at_hand && can_fetch)
+        error_set(&line, "%s, in %s", kernel.version, kernel.image);
+    else if (can_fetch)
+        error_set(&line, "none yet; `bulkhead kernel update` or the first run fetches it from "
+                         "Debian's archive");
+    else
+        error_prefix(&line, "%s", is_at_hand ? "it cannot be updated" : "none can be fetched");
+    const char *status = is_at_hand || can_fetch ? LIMITED : MISSING;
+    if (is_at_hand && can_fetch && kernel.module_disk[0])
+        status = OK;
+    add_check(checks, "guest kernel", status, line.text);
+}
+
 static void check_machine(json_t *checks)
 {
-    static const struct tool apt = {"apt-get", "apt"};
     char path[PATH_MAX];
     struct error why;
     struct statvfs space;
@@ -91,13 +115,7 @@ static void check_machine(json_t *checks)
     } else {
         add_check(checks, "cache", MISSING, why.text);
     }
-    if (kernel_at_hand(path))
-        add_check(checks, "guest kernel", OK, path);
-    else if (tool_find(&apt, path, &why))
-        add_check(checks, "guest kernel", OK, "none yet; the first run fetches it through apt");
-    else
-        add_check(checks, "guest kernel", MISSING,
-                  "none in /boot, and no apt to fetch one; pass `run` one with --kernel");
+    check_guest_kernel(checks);
     bool kvm = kvm_usable(&why);
     if (!kvm)
         error_set(&why, "guests are emulated, which is no security boundary: %s", why.text);
@@ -141,17 +159,13 @@ static void check_jails(json_t *checks)
 
 static void check_kernels(json_t *checks)
 {
-    char place[PATH_MAX], image[PATH_MAX];
+    struct kernel guest;
     struct error line;
     bool clear = audit_in_brief(NULL, &line);
     add_check(checks, "audit: host kernel", clear ? OK : LIMITED, line.text);
-    if (!kernel_at_hand(place))
+    if (!kernel_at_hand(&guest))
         return;
-    /* That is a path, or "VERSION, in CACHE-ENTRY". */
-    const char *entry = *place == '/' ? NULL : strstr(place, ", in ");
-    text_format(image, sizeof image, "%s%s", entry ? entry + strlen(", in ") : place,
-                entry ? "/kernel" : "");
-    clear = audit_in_brief(image, &line);
+    clear = audit_in_brief(guest.image, &line);
     add_check(checks, "audit: guest kernel", clear ? OK : LIMITED, line.text);
 }
 

@@ -54,21 +54,36 @@ static void tune_disks(void)
     }
 }
 
-bool disk_mount(const char *serial, struct mount_point point, struct error *error)
+/* Returns the last letter of its device's name, or 0. */
+static int find_disk(const char *serial)
 {
-    char path[64], device[16];
     for (int letter = 'a'; letter <= 'z'; letter++) {
+        char path[64];
         AUTO_BUFFER struct buffer found = {0};
         text_format(path, sizeof path, "sys/block/vd%c/serial", letter);
         AUTO_CLOSE int fd = openat(OUTER_ROOT_FD, path, O_RDONLY | O_CLOEXEC);
         if (fd < 0 || !read_to_end(fd, KIB, &found))
             break;
-        text_format(device, sizeof device, "/dev/vd%c", letter);
-        point.source = device;
         if (text_equal(buffer_text(&found), serial))
-            return mount_all(&point, 1, error);
+            return letter;
     }
-    return fail(error, "the guest has no disk '%s'", serial);
+    return 0;
+}
+
+bool disk_exists(const char *serial)
+{
+    return find_disk(serial) != 0;
+}
+
+bool disk_mount(const char *serial, struct mount_point point, struct error *error)
+{
+    char device[16];
+    int letter = find_disk(serial);
+    if (!letter)
+        return fail(error, "the guest has no disk '%s'", serial);
+    text_format(device, sizeof device, "/dev/vd%c", letter);
+    point.source = device;
+    return mount_all(&point, 1, error);
 }
 
 /* Mounting an overlay takes a few inodes and blocks, and the last run may have left none. */

@@ -15,6 +15,7 @@ struct mount_point {
 MUST_CHECK bool mount_all(const struct mount_point *points, size_t count, struct error *error);
 /* The same for the disk with that serial number, which is the source. */
 MUST_CHECK bool disk_mount(const char *serial, struct mount_point point, struct error *error);
+bool disk_exists(const char *serial);
 
 /* What the kernel's command line says. */
 enum disk_use disk_use(void);

@@ -7,6 +7,7 @@
 #include <unistd.h>
 
 #include "init/memory.h"
+#include "init/modules.h"
 #include "init/network.h"
 #include "init/system.h"
 #include "init/tunnels.h"
@@ -68,11 +69,13 @@ static void take_precedence(void)
     setpriority(PRIO_PROCESS, 0, PRIO_MIN);
 }
 
-int main(void)
+int main(int argc, char **argv)
 {
     static struct worker worker = {.other_message = take_other_message,
                                    .after_turn = tunnels_report_closed};
     struct error error;
+    if (is_called_as_modprobe(argc, argv))
+        return modprobe(argv[3]);
     if (getpid() != 1) {
         say("bulkhead-init is a part of bulkhead, and runs only inside a sandbox");
         return EXIT_OWN_FAILURE;

@@ -1,17 +1,16 @@
 #include "init/system.h"
 
-#include <errno.h>
 #include <fcntl.h>
 #include <linux/random.h>
 #include <sys/ioctl.h>
 #include <sys/mman.h>
 #include <sys/mount.h>
 #include <sys/stat.h>
-#include <sys/syscall.h>
 #include <time.h>
 #include <unistd.h>
 
 #include "base/files.h"
+#include "init/modules.h"
 
 #define HOSTS "::1 localhost\n127.0.0.1 localhost "
 #define RESOLVER "nameserver 198.19.255.1\n"
@@ -21,22 +20,6 @@ enum {
     WARMED_MAX = 2 * MIB,
     WIPED_SIZE = 32 * MIB
 };
-
-/* Their names begin with a number that gives the order. */
-static bool load_modules(struct error *error)
-{
-    AUTO_STRINGS struct strings names = {0};
-    AUTO_CLOSE int directory = open_directory(AT_FDCWD, "/modules");
-    if (!list_directory(directory, ".", &names))
-        return fail_errno(error, "cannot list the guest's modules");
-    for (size_t i = 0; i < names.count; i++) {
-        AUTO_CLOSE int fd = openat(directory, names.items[i], O_RDONLY | O_CLOEXEC);
-        if (syscall(SYS_finit_module, fd, "", 0) < 0 && errno != EEXIST)
-            return fail_errno(error, "the guest kernel refuses its module %s", names.items[i]);
-        unlinkat(directory, names.items[i], 0);
-    }
-    return true;
-}
 
 /* The port appears a moment after its driver, under a number that depends on the other devices. */
 static int open_port(struct error *error)
@@ -60,7 +43,7 @@ static int open_port(struct error *error)
 int system_boot(struct error *error)
 {
     static const struct mount_point devices = {"devtmpfs", "/dev", "devtmpfs", MS_NOSUID, NULL};
-    return mount_all(&devices, 1, error) && load_modules(error) ? open_port(error) : -1;
+    return mount_all(&devices, 1, error) && modules_load_for_boot(error) ? open_port(error) : -1;
 }
 
 /* Whatever the image has there may be a link to nowhere. */
@@ -123,6 +106,7 @@ bool system_mount_root(struct error *error)
     mkdir("/root", 0700);
     mkdir("/run", 0755);
     mkdir("/tmp", 01777);
+    modules_offer();
     if (disk_use() == DISK_REOPENED)
         return true;
     has_machine_id = path_exists("/etc/machine-id");

@@ -45,6 +45,7 @@ extern const struct jail_profile jail_unpacker;  /* writes a tree into one direc
 extern const struct jail_profile jail_converter; /* the unpacker, from one pipe to another */
 extern const struct jail_profile jail_sqfstar;   /* writes an image into one directory */
 extern const struct jail_profile jail_git;       /* reads one repository */
+extern const struct jail_profile jail_gpgv;      /* checks one signature */
 
 /* Conditions on int arguments look at 32 bits, as the kernel does. */
 #define ARG_IS(index, wanted)     \

@@ -182,3 +182,12 @@ const struct jail_profile jail_git = {
     .max_files = 512,
     .max_data = 4 * GIB,
 };
+
+const struct jail_profile jail_gpgv = {
+    .name = "gpgv",
+    .permits = {dynamic_program},
+    .foreign = true,
+    .opens_files = true,
+    .max_files = 64,
+    .max_data = GIB,
+};

@@ -50,15 +50,20 @@ static int start_qemu(struct boot *boot, struct supervisor *supervisor, int imag
         error_set_errno(error, "cannot make a socket pair");
         return -1;
     }
+    const char *module_disk = boot->machine->kernel.module_disk;
+    AUTO_CLOSE int modules = *module_disk ? open(module_disk, O_RDONLY | O_CLOEXEC) : -1;
+    if (*module_disk && modules < 0) {
+        error_set_errno(error, "cannot open %s", module_disk);
+        return -1;
+    }
     bool is_kept = boot->machine->disk_use != DISK_THROWN_AWAY;
-    const struct vmm_devices devices = {
-        .channel = vmms_channel,
-        .network = vmms_link,
-        .console_log = boot->console_log,
-        .disks = {{SERIAL_IMAGE, DISK_READ_ONLY, image, -1},
-                  {SERIAL_SCRATCH, is_kept ? DISK_DURABLE : DISK_UNSYNCED, boot->disk, -1},
-                  {SERIAL_WORKSPACE, DISK_READ_ONLY, boot->layer, -1}},
-        .disk_count = boot->layer >= 0 ? 3 : 2};
+    struct vmm_devices devices = {
+        .channel = vmms_channel, .network = vmms_link, .console_log = boot->console_log};
+    vmm_add_disk(&devices, (struct disk){SERIAL_IMAGE, DISK_READ_ONLY, image, -1});
+    vmm_add_disk(&devices, (struct disk){SERIAL_SCRATCH, is_kept ? DISK_DURABLE : DISK_UNSYNCED,
+                                         boot->disk, -1});
+    vmm_add_disk(&devices, (struct disk){SERIAL_WORKSPACE, DISK_READ_ONLY, boot->layer, -1});
+    vmm_add_disk(&devices, (struct disk){SERIAL_MODULES, DISK_READ_ONLY, modules, -1});
     if (!vmm_start(&boot->vmm, supervisor->loop, boot->machine, &devices, error))
         return -1;
     network_attach(&supervisor->network, take_fd(&link));

@@ -40,12 +40,9 @@ static int start_qemu(struct disk_reader *reader, int disk, int layer, struct er
         return -1;
     }
     struct vmm_devices devices = {.channel = theirs, .network = -1, .console_log = -1};
-    const struct disk disks[] = {{SERIAL_SCRATCH, DISK_UNDER_LAYER, disk, top_layer},
-                                 {SERIAL_IMAGE, DISK_READ_ONLY, reader->image.fd, -1},
-                                 {SERIAL_WORKSPACE, DISK_READ_ONLY, layer, -1}};
-    for (size_t i = 0; i < COUNT_OF(disks); i++)
-        if (disks[i].fd >= 0)
-            devices.disks[devices.disk_count++] = disks[i];
+    vmm_add_disk(&devices, (struct disk){SERIAL_SCRATCH, DISK_UNDER_LAYER, disk, top_layer});
+    vmm_add_disk(&devices, (struct disk){SERIAL_IMAGE, DISK_READ_ONLY, reader->image.fd, -1});
+    vmm_add_disk(&devices, (struct disk){SERIAL_WORKSPACE, DISK_READ_ONLY, layer, -1});
     bool started =
         vmm_start(&reader->vmm, &reader->session->loop, &reader->machine, &devices, error);
     return started ? take_fd(&ours) : -1;

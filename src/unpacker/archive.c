@@ -16,14 +16,19 @@ void archive_prepare(void)
 }
 
 /* Only the filters that are linked in: for others libarchive would start a program. */
-struct archive *archive_new_decompressor(void)
+void archive_support_filters(struct archive *in)
 {
-    struct archive *in = archive_read_new();
     archive_read_support_filter_gzip(in);
     archive_read_support_filter_xz(in);
     archive_read_support_filter_zstd(in);
     archive_read_support_filter_lz4(in);
     archive_read_support_filter_bzip2(in);
+}
+
+struct archive *archive_new_decompressor(void)
+{
+    struct archive *in = archive_read_new();
+    archive_support_filters(in);
     archive_read_support_format_raw(in);
     archive_read_support_format_empty(in);
     return in;
@@ -51,12 +56,16 @@ bool archive_damaged(struct archive *in, struct error *error)
 static la_ssize_t read_input(struct archive *archive, void *context, const void **bytes)
 {
     static uint8_t block[256 * KIB];
-    (void)context;
     *bytes = block;
-    ssize_t count = read(STDIN_FILENO, block, sizeof block);
+    ssize_t count = read(*(const int *)context, block, sizeof block);
     if (count < 0)
         archive_set_error(archive, errno, "%s", strerrordesc_np(errno));
     return count;
+}
+
+bool archive_open_descriptor(struct archive *in, const int *fd)
+{
+    return archive_read_open(in, (void *)fd, NULL, read_input, NULL) == ARCHIVE_OK;
 }
 
 bool archive_decompress(struct error *error)
@@ -64,7 +73,8 @@ bool archive_decompress(struct error *error)
     static uint8_t block[256 * KIB];
     struct archive_entry *entry;
     AUTO_ARCHIVE struct archive *in = archive_new_decompressor();
-    if (archive_read_open(in, NULL, NULL, read_input, NULL) != ARCHIVE_OK ||
+    static const int input = STDIN_FILENO;
+    if (!archive_open_descriptor(in, &input) ||
         archive_read_next_header(in, &entry) != ARCHIVE_OK ||
         archive_filter_code(in, 0) == ARCHIVE_FILTER_NONE)
         return fail(error, "it is not compressed in a known way");

@@ -8,10 +8,14 @@
 /* Loads what the libraries would otherwise open files for. Call it before the jail. */
 void archive_prepare(void);
 
-/* Undoes gzip, xz, zstd, lz4 or bzip2, and gives the bytes as one entry. Yet to be opened. */
+/* Lets it undo gzip, xz, zstd, lz4 or bzip2. */
+void archive_support_filters(struct archive *in);
+/* Undoes those, and gives the bytes as one entry. Yet to be opened. */
 struct archive *archive_new_decompressor(void);
 /* Reads plain tar. Yet to be opened. */
 struct archive *archive_new_tar_reader(void);
+/* With no call but read(). `fd` must outlast the archive. */
+MUST_CHECK bool archive_open_descriptor(struct archive *in, const int *fd);
 void archive_release(struct archive **archive);
 #define AUTO_ARCHIVE __attribute__((cleanup(archive_release)))
 /* Sets the error and returns false. */

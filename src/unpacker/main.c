@@ -1,10 +1,12 @@
 /* bulkhead-unpacker: reads one archive from standard input, in a jail.
  *
- *   tree SIZE    writes a guest's files into the working directory
- *   layer SIZE   writes a workspace to standard output as a file system, once descriptor 3 has
- * ended decompress   to standard output root         a root file system's tar, as a clean tar to
- * standard output image NAME   the same, or an archive of layers; flatten.h has the other
- * descriptors */
+ * - tree SIZE: writes a guest's files into the working directory.
+ * - package: the same for a Debian package.
+ * - layer SIZE: writes a workspace to standard output as a file system, once descriptor 3 has
+ * ended.
+ * - decompress: to standard output.
+ * - root: a root file system's tar, as a clean tar to standard output.
+ * - image NAME: the same, or an archive of layers; flatten.h has the other descriptors. */
 #include <fcntl.h>
 #include <unistd.h>
 
@@ -14,6 +16,7 @@
 #include "unpacker/erofs.h"
 #include "unpacker/flatten.h"
 #include "unpacker/limits.h"
+#include "unpacker/package.h"
 #include "wire/tree.h"
 
 /* The spool may hold an archive, and then the layers that were in it. */
@@ -44,6 +47,10 @@ static bool run(int argc, char **argv, struct error *error)
                erofs_write(STDIN_FILENO, STDOUT_FILENO, size_max, error);
     }
     archive_prepare();
+    if (argc == 2 && text_equal(argv[1], "package")) {
+        jail_self(&jail_unpacker, PACKAGE_SIZE_MAX);
+        return package_unpack(STDIN_FILENO, AT_FDCWD, error);
+    }
     if (argc == 2 && text_equal(argv[1], "root"))
         return run_flatten(NULL, error);
     if (argc == 3 && text_equal(argv[1], "image"))

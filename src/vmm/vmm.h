@@ -43,6 +43,14 @@ struct vmm_devices {
     size_t disk_count;
 };
 
+/* Unless it has no descriptor. */
+static inline void vmm_add_disk(struct vmm_devices *devices, struct disk disk)
+{
+    INVARIANT(devices->disk_count < DISKS_MAX);
+    if (disk.fd >= 0)
+        devices->disks[devices->disk_count++] = disk;
+}
+
 struct vmm {
     struct helper qemu;
     struct tail_reader console;

@@ -36,6 +36,7 @@ enum disk_use {
 
 /* The guest knows its disks by these serial numbers. */
 #define SERIAL_IMAGE "image"
+#define SERIAL_MODULES "modules"
 #define SERIAL_SCRATCH "scratch"
 #define SERIAL_WORKSPACE "workspace"
 

@@ -7,7 +7,6 @@ import subprocess
 
 import pytest
 
-import prepare
 import prepare_audit
 from support.hosts import FLAW, audit, debian as debian_tree, finding, judge, kernel
 from support.product import PLAIN
@@ -51,13 +50,13 @@ def test_a_real_changelog_names_the_flaw_from_its_fix_on(bulkhead, release, stat
 
 
 def test_the_shipped_versions_are_those_of_debians_changelog(bulkhead):
-    changelog = gzip.decompress(
-        next(prepare.KERNEL_ROOT.glob("usr/share/doc/*/changelog.gz")).read_bytes()).decode()
+    path = next(unpacked("6.1.0-54-cloud-amd64").glob("usr/share/doc/*/changelog.gz"), None)
+    if not path:
+        pytest.skip("apt no longer has that kernel")
+    changelog = gzip.decompress(path.read_bytes()).decode()
     parts = re.split(r"^linux\S* \((.*?)\)", changelog, flags=re.M)
     oldest = {cve: version.replace("+", "-") for version, text in zip(parts[1::2], parts[2::2])
               for cve in re.findall(r"CVE-\d+-\d+", text)}
-    if not parts[1].startswith("6.1."):
-        pytest.skip("the guests' kernel is not Debian 12's")
     shipped = {each["cve"]: each["evidence"]["fixed_in"]
                for each in audit(bulkhead, debian_tree("6.1.195-1"))["findings"]
                if each["cve"] in oldest and each["status"] == "fixed"}

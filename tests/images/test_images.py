@@ -13,7 +13,7 @@ import pytest
 
 import prepare
 from support.images import records
-from support.product import assert_refused
+from support.product import assert_refused, own_lines
 
 
 def root_tar(*extra):
@@ -129,6 +129,9 @@ def test_the_built_in_image_has_a_digest_that_a_new_cache_repeats(bulkhead):
 
 
 def test_a_kernel_without_the_drivers_says_so(bulkhead):
-    kernel = next((prepare.HOME / "cache/kernels").glob("*/kernel"))
+    kernel = prepare.unpacked_kernel()
     (bulkhead.home / "cache").unlink()
-    assert_refused(bulkhead.run("--kernel", kernel, "true"), "virtio_mmio")
+    result = bulkhead.run("--kernel", kernel, "true")
+    assert result.returncode == 125
+    notice, failure = own_lines(result.stderr)
+    assert "no modules for Linux 6." in notice and "virtio_mmio" in failure

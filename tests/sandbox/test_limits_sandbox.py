@@ -89,7 +89,8 @@ def test_diff_shows_8_mib_as_text_and_finds_1500_edits(bulkhead):
 
 @pytest.mark.parametrize("profile, limit", [
     ("gate", 64 * MIB), ("unpacker", 64 * MIB), ("inspector", GIB), ("courier", GIB),
-    ("converter", GIB), ("vmm", 2 * GIB), ("git", 4 * GIB), ("sqfstar", 8 * GIB)])
+    ("converter", GIB), ("gpgv", GIB),
+    ("vmm", 2 * GIB), ("git", 4 * GIB), ("sqfstar", 8 * GIB)])
 def test_a_jail_gives_private_memory_up_to_its_limit_and_no_page_more(bulkhead, profile, limit):
     capped(bulkhead)
     layers = json.loads(bulkhead("doctor", "--json").stdout)["jail"]

@@ -11,7 +11,8 @@ import pytest
 import prepare
 from support.product import unprivileged, PLAIN, assert_refused, children, is_running, wait_for
 
-PROFILES = ["gate", "vmm", "unpacker", "converter", "sqfstar", "git", "inspector", "courier"]
+PROFILES = ["gate", "vmm", "unpacker", "converter", "sqfstar", "git", "inspector", "courier",
+            "gpgv"]
 
 
 def layers_here(bulkhead):
@@ -60,7 +61,7 @@ def test_a_user_without_privileges_runs_a_sandbox(bulkhead, scratch, missing):
     bulkhead.program = [shutil.copy(PLAIN / "tests/older-system", scratch), *missing, "--",
                         scratch / "bulkhead"]
     (bulkhead.home / "cache").unlink()
-    shutil.copytree(prepare.HOME / "cache/kernels", bulkhead.home / "cache/kernels")
+    shutil.copytree(prepare.KERNEL_ENTRY, bulkhead.home / "cache/kernels/default")
     subprocess.check_call(["git", "init", "-q", bulkhead.workspace])
     (bulkhead.workspace / "in").write_text("there and back")
     user = unprivileged(bulkhead.home, bulkhead.workspace)

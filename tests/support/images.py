@@ -134,7 +134,7 @@ def as_another_user(bulkhead, scratch):
             shutil.copy(program, scratch)
     bulkhead.program = [scratch / "bulkhead"]
     (bulkhead.home / "cache").unlink()
-    shutil.copytree(prepare.HOME / "cache/kernels", bulkhead.home / "cache/kernels")
+    shutil.copytree(prepare.KERNEL_ENTRY, bulkhead.home / "cache/kernels/default")
     return unprivileged(bulkhead.home, bulkhead.workspace)
 
 

@@ -52,7 +52,8 @@ class Bulkhead:
         self.home, self.workspace = home, workspace
         self.program = [SANITIZED / "bulkhead"]
         self.env = {"PATH": os.environ["PATH"], "HOME": str(home), "BULKHEAD_HOME": str(home),
-                    "ASAN_OPTIONS": "exitcode=99", "UBSAN_OPTIONS": "exitcode=99"}
+                    "ASAN_OPTIONS": "exitcode=99", "UBSAN_OPTIONS": "exitcode=99",
+                    "BULKHEAD_DEBIAN_MIRROR": str(home / "no-mirror")}
         self.started, self.detached = [], []
 
     def lacking(self, *features):

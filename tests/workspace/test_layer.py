@@ -3,13 +3,12 @@ import json
 import os
 import pty
 import random
-import shutil
 import subprocess
 
 import pytest
 
-import prepare
 from support.kept import directory_of, files_of, inside, start, succeed
+from support.kernels import small_kernel_tree
 from support.product import ACCEL, PLAIN, assert_refused
 from support.repositories import commit_all, git, write
 from support.servers import MIB
@@ -96,8 +95,7 @@ def test_p11_a_sandbox_without_its_layer_is_not_taken_for_an_emptied_one(bulkhea
 
 
 def test_a_kernel_without_erofs_takes_the_files_one_by_one(bulkhead, scratch):
-    kernel = shutil.copytree(prepare.KERNEL_ROOT, scratch / "kernel", symlinks=True,
-                             ignore=shutil.ignore_patterns("erofs*"))
+    kernel = small_kernel_tree(scratch / "kernel", without="erofs")
     bulkhead.without_templates()
     (bulkhead.home / "cache/kernels").unlink()
     write(bulkhead.workspace, {".gitignore": "*.o", "a": "old\n", "gone": ""})

@@ -8,19 +8,6 @@
 MUST_CHECK bool import_archive(struct import *import, const char *path, const char *within,
                                struct error *error);
 
-struct download {
-    const char *label, *url, *path;
-    char etag[256]; /* in: of the copy that we have; out: of the new one */
-    long modified;  /* likewise; 0 if unknown */
-    enum {
-        DOWNLOAD_NEW,
-        DOWNLOAD_UNCHANGED,
-        DOWNLOAD_ABSENT
-    } outcome;
-};
-
-MUST_CHECK bool download(struct download *download, struct error *error);
-
 /* Each of `sources` is NAME or NAME=URL. Adds an object for each to `results`. A source that fails
  * keeps its old records, and gets an "error" there. */
 MUST_CHECK bool update(struct store *store, char **sources, json_t *results, struct error *error);

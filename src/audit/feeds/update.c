@@ -4,6 +4,9 @@
 #include "audit/json_files.h"
 #include "audit/kernel/host.h"
 #include "base/digest.h"
+#include "base/download.h"
+
+#define FEED_SIZE_MAX (4 * GIB)
 
 /* Those with a file for each flaw come last, to be asked about what the others have brought. */
 static const struct feed {
@@ -55,7 +58,8 @@ static bool fetch(struct import *import, const struct feed *feed, const char *ur
     char path[PATH_MAX], modified[24];
     struct digest key = digest_of(url, strlen(url)); /* the address may hold a password */
     AUTO_JSON json_t *rows = json_array();
-    struct download file = {.label = feed->name, .url = url, .path = path};
+    struct download file = {
+        .label = feed->name, .url = url, .path = path, .size_max = FEED_SIZE_MAX};
     if (!path_join(path, import->store->staging.path, "download", error) ||
         !store_query(import->store, "SELECT * FROM downloads WHERE url = ?",
                      (const char *[]){key.hex, NULL}, rows, error))

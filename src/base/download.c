@@ -1,12 +1,13 @@
+#include "base/download.h"
+
 #include <fcntl.h>
 #include <stdio.h>
 #include <unistd.h>
 
-#include "audit/feeds/feeds.h"
 #include "base/http.h"
+#include "base/io.h"
+#include "base/text.h"
 #include "base/units.h"
-
-#define DOWNLOAD_MAX (4 * GIB)
 
 enum {
     ATTEMPTS = 3,
@@ -26,8 +27,9 @@ struct transfer {
 static size_t on_data(char *bytes, size_t size, size_t count, void *context)
 {
     struct transfer *transfer = context;
-    if ((transfer->received += size * count) > DOWNLOAD_MAX)
-        error_set(&transfer->write_failure, "it is larger than %s", format_size(DOWNLOAD_MAX).text);
+    uint64_t size_max = transfer->download->size_max;
+    if ((transfer->received += size * count) > size_max)
+        error_set(&transfer->write_failure, "it is larger than %s", format_size(size_max).text);
     else if (!write_all(transfer->fd, bytes, size * count))
         error_set_errno(&transfer->write_failure, "cannot write %s", transfer->download->path);
     return *transfer->write_failure.text ? 0 : size * count;
@@ -88,7 +90,7 @@ static bool read_answer(CURL *curl, struct download *download, long *wait, struc
     download->outcome = status == 404            ? DOWNLOAD_ABSENT
                         : status == 304 || unmet ? DOWNLOAD_UNCHANGED
                                                  : DOWNLOAD_NEW;
-    if (!SET_TEXT(download->etag, http_header(curl, "ETag")))
+    if (!text_format(download->etag, sizeof download->etag, "%s", http_header(curl, "ETag")))
         download->etag[0] = '\0';
     curl_easy_getinfo(curl, CURLINFO_FILETIME, &download->modified);
     return true;
@@ -98,7 +100,7 @@ static bool read_answer(CURL *curl, struct download *download, long *wait, struc
 static bool attempt(struct download *download, long *wait, struct error *error)
 {
     char condition[300];
-    AUTO_CLOSE int fd = open(download->path, O_WRONLY | O_CREAT | O_TRUNC | O_CLOEXEC, 0600);
+    AUTO_CLOSE int fd = open(download->path, O_WRONLY | O_CREAT | O_TRUNC | O_CLOEXEC, 0666);
     struct transfer transfer = {.download = download, .fd = fd};
     CURL *curl = http_begin(download->url, transfer.detail, error);
     if (!curl)

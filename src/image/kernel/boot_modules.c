@@ -3,7 +3,8 @@
 #include <sys/stat.h>
 
 #include "image/cpio.h"
-#include "image/kernel_source.h"
+#include "image/kernel/source.h"
+#include "image/unpack.h"
 
 enum {
     MODULE_SIZE_MAX = 64 * MIB
@@ -57,7 +58,7 @@ static bool read_module(const char *path, struct buffer *out, struct error *erro
     if (text_ends_with(path, ".ko"))
         return read_kernel_part(path, MODULE_SIZE_MAX, out, error);
     return read_kernel_part(path, MODULE_SIZE_MAX, &compressed, error) &&
-           (decompress(buffer_bytes(&compressed), compressed.length, out, error) ||
+           (unpack_bytes(buffer_bytes(&compressed), compressed.length, out, error) ||
             fail(error, "cannot decompress %s: %s", path, error->text)) &&
            (out->length <= MODULE_SIZE_MAX || kernel_part_too_large(path, MODULE_SIZE_MAX, error));
 }
@@ -104,8 +105,8 @@ static bool collect(struct collection *collection, const char *directory)
     return true;
 }
 
-bool kernel_source_modules(const struct kernel_source *source, struct buffer *out, bool *has_erofs,
-                           struct error *error)
+bool kernel_boot_modules(const struct kernel_source *source, struct buffer *out, bool *has_erofs,
+                         struct error *error)
 {
     struct collection collection = {.out = out, .error = error};
     cpio_add(out, "modules", S_IFDIR | 0755, NULL, 0);
