@@ -20,7 +20,7 @@ install_packages() {
     as_root "$get update; $get dist-upgrade; $get build-dep /home/user/bulkhead
         [[ $1 != backports ]] || $get install -t trixie-backports qemu-system-x86
         $get install qemu-system-x86 busybox-static squashfs-tools e2fsprogs git skopeo iproute2 \
-            libcmocka-dev openssl python3-{pytest,pytest-timeout,scapy,h2} strace"
+            libcmocka-dev openssl gpgv kmod python3-{pytest,pytest-timeout,scapy,h2} strace"
 }
 
 # The guests' kernel and image are this machine's, which has fetched them already.
@@ -29,7 +29,7 @@ lend_guests() {
     rm -rf "$build/test-home"
     mkdir -p "$build/test-home/cache"
     cp -a build/test-home/cache/kernels "$build/test-home/cache/"
-    cp -au build/debian-root.tar "$build/"
+    cp -auL build/debian-root.tar build/kernel-{download,unpacked} "$build/"
 }
 
 check() {

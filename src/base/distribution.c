@@ -24,6 +24,7 @@ static const char *const packages[][FAMILY_COUNT] = {
     {"qemu-system-x86", [RHEL] = "qemu-kvm-core", [FEDORA] = "qemu-system-x86-core",
      [SUSE] = "qemu-x86 qemu-microvm"},
     {"busybox-static", [RHEL] = "busybox, from EPEL", [FEDORA] = "busybox", [ARCH] = "busybox"},
+    {"gpgv", [RHEL] = "gnupg2", [FEDORA] = "gnupg2", [SUSE] = "gpg2", [ARCH] = "gnupg"},
     {"squashfs-tools", [SUSE] = "squashfs"},
     {"ca-certificates", [SUSE] = "ca-certificates-mozilla"},
 };

@@ -75,9 +75,10 @@ static bool open_tree_of(const char *root, struct kernel_source *source, struct 
     bool found = false;
     for (size_t i = 0; i < COUNT_OF(patterns); i++)
         add_matches(root, patterns[i], &paths);
-    error_set(error, "there is no kernel in it; --kernel takes a vmlinuz, a linux-image package, "
-                     "or a directory with a kernel's packages, packed or not (from Debian 14 on: "
-                     "linux-base, linux-binary and linux-modules)");
+    error_set(
+        error,
+        "there is no kernel in it, as boot/vmlinuz-VERSION or in usr/lib/modules; --kernel takes a "
+        "vmlinuz, a linux-image package, or a directory with a kernel's packages, packed or not");
     for (size_t i = 0; i < paths.count; i++) {
         struct kernel_source each;
         if (!open_image(paths.items[i], &each, error))
