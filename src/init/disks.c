@@ -25,6 +25,21 @@ bool mount_all(const struct mount_point *points, size_t count, struct error *err
     return true;
 }
 
+static struct strings lent;
+
+void mount_note_as_lent(const char *target)
+{
+    char real[PATH_MAX];
+    if (realpath(target, real))
+        strings_add(&lent, real);
+    strings_sort(&lent);
+}
+
+bool mount_is_lent(const char *real_path)
+{
+    return strings_sorted_contain(&lent, real_path);
+}
+
 /* Read once, since a job replaces the environment. */
 enum disk_use disk_use(void)
 {

@@ -91,6 +91,7 @@ void modules_offer(void)
         say("%s", error.text);
         return;
     }
+    mount_note_as_lent(path);
     AUTO_CLOSE int tree = open_directory(AT_FDCWD, path);
     make_device_nodes(tree);
 }

@@ -14,6 +14,7 @@
 #include <unistd.h>
 
 #include "base/files.h"
+#include "init/disks.h"
 
 enum {
     BLOCK = 512,
@@ -160,7 +161,7 @@ static bool put_entry(FILE *out, const char *path, const struct stat *status)
 static bool is_mount_point(const char *path)
 {
     return text_equal(path, "/proc") || text_equal(path, "/sys") || text_equal(path, "/dev") ||
-           text_equal(path, "/workspace");
+           text_equal(path, "/workspace") || mount_is_lent(path);
 }
 
 bool root_tar_write(int out, struct error *error)
