@@ -31,7 +31,9 @@ static void add_machine(struct strings *argv, const struct machine *machine)
     OPTION(argv, "-accel", "%s", kvm ? "kvm" : "tcg,tb-size=256");
     /* Nested virtualisation and performance counters are large surfaces of the host's kernel. */
     /* With ERMS the guest copies by `rep movsb`, which TCG runs a byte at a time. */
-    OPTION(argv, "-cpu", "%s", kvm ? "host,vmx=off,svm=off,pmu=off" : "max,svm=off,erms=off");
+    /* A newer QEMU also has FSRM, and with that but no ERMS, Linux 6.1 hangs as it boots. */
+    OPTION(argv, "-cpu", "%s",
+           kvm ? "host,vmx=off,svm=off,pmu=off" : "max,svm=off,erms=off,fsrm=off");
     /* For one possible processor TCG drops the guest's barriers, and the gate would lose kicks. */
     OPTION(argv, "-smp", "%u,maxcpus=%u", machine->cpus, MAX(machine->cpus, kvm ? 1U : 2U));
     OPTION(argv, "-m", "%juM", (uintmax_t)(machine->memory / MIB));
