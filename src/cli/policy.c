@@ -8,6 +8,7 @@
 #include "network/routes.h"
 #include "operations/access_options.h"
 #include "policy/file.h"
+#include "policy/host_service.h"
 #include "policy/presets.h"
 #include "policy/question.h"
 
@@ -42,6 +43,13 @@ static int give_verdict(const struct settings *settings, struct question *questi
     struct verdict verdict = question_judge(question, &settings->policy);
     bool allowed = verdict.decision == ALLOWED, inspected = policy_inspects(&settings->policy, to);
     verdict_explain(verdict, to, question->method, question->target, &line);
+    if (is_guests_own(to->name, to->address))
+        error_set(&line,
+                  "%s; but a guest takes that for itself, and this host is " HOST_SERVICE_NAME
+                  ":%u",
+                  line.text, to->port);
+    else
+        policy_warn(&settings->policy);
     AUTO_JSON json_t *report = json_pack("{si sb sb so}", "schema", JSON_SCHEMA, "allowed", allowed,
                                          "inspected", inspected, "message", json_text(line.text));
     json_object_update_new(report, verdict_json(verdict, to, question->method, question->target));
@@ -139,7 +147,8 @@ static json_t *collect_suggestions(int log)
             continue;
         json_object_set_new(suggestions, text,
                             json_pack("{ss sb ss?}", "rule", text, "local",
-                                      text_equal(text_at(event, "reason"), "local-address"),
+                                      text_equal(text_at(event, "reason"), "local-address") ||
+                                          is_host_service(rule.name),
                                       "preset", preset_that_covers(text_at(event, "host"))));
     }
     return suggestions;

@@ -8,6 +8,7 @@
 
 #include "network/loopback.h"
 #include "network/routes.h"
+#include "policy/host_service.h"
 
 enum {
     NEXT_ATTEMPT_MS = 250,  /* RFC 8305 */
@@ -90,9 +91,9 @@ void dial_give_up(struct dial *dial, const char *why)
 static void cannot_reach(struct dial *dial, const char *cause)
 {
     struct error why;
-    if (dial->dialer->proxy)
-        error_set(&why, "the upstream proxy %s: %s", dial->dialer->proxy->host, cause);
-    dial_give_up(dial, dial->dialer->proxy ? why.text : cause);
+    if (dial->proxy)
+        error_set(&why, "the upstream proxy %s: %s", dial->proxy->host, cause);
+    dial_give_up(dial, dial->proxy ? why.text : cause);
 }
 
 /* Logged before the first packet leaves. */
@@ -100,7 +101,7 @@ static bool log_attempt(struct dial *dial, const struct address *address)
 {
     struct dialer *dialer = dial->dialer;
     struct destination to = dial->to;
-    if (!dialer->proxy)
+    if (!dial->proxy)
         to.address = address;
     if (!dial->number)
         dial->number = ++dialer->connections_made;
@@ -108,7 +109,7 @@ static bool log_attempt(struct dial *dial, const struct address *address)
     rule_describe(dial->rule, fields);
     json_object_set_new(fields, "flow", json_integer((json_int_t)dial->number));
     json_object_set_new(fields, "inspected", json_boolean(dial->purpose != DIAL_DIRECT));
-    if (dialer->proxy && address)
+    if (dial->proxy && address)
         json_object_set_new(fields, "proxy", json_string(address_format(address).text));
     return event_log_write(dialer->log, dial->purpose == DIAL_FOR_COURIER ? "upstream" : "connect",
                            fields);
@@ -118,7 +119,7 @@ static bool start_attempt(struct dial *dial, struct attempt *attempt)
 {
     struct dialer *dialer = dial->dialer;
     struct sockaddr_storage peer;
-    uint16_t port = dialer->proxy ? dialer->proxy->port : dial->to.port;
+    uint16_t port = dial->proxy ? dial->proxy->port : dial->to.port;
     socklen_t size = address_to_socket(&attempt->address, port, &peer);
     int fd = attempt->watch.fd = budget_take_socket(&dialer->budget, peer.ss_family, is_udp(dial));
     if (fd < 0) {
@@ -214,7 +215,7 @@ static void succeed(struct attempt *attempt)
 {
     struct dial *dial = attempt->dial;
     hold_socket(dial, settle_attempt(attempt));
-    if (!dial->dialer->proxy) {
+    if (!dial->proxy) {
         dial->address = attempt->address;
         dial->to.address = &dial->address;
         dial->to.address_is_hosts_own = attempt->is_hosts_own;
@@ -252,7 +253,7 @@ static void ask_proxy(struct attempt *attempt)
     watch_set(dial->dialer->loop, &attempt->watch, EPOLLIN);
     dial->timer.fire = proxy_was_silent;
     timer_start(dial->dialer->loop, &dial->timer, PROXY_TIMEOUT_MS);
-    if (!proxy_ask(&dial->exchange, dial->dialer->proxy, fd, &dial->to, &why))
+    if (!proxy_ask(&dial->exchange, dial->proxy, fd, &dial->to, &why))
         dial_give_up(dial, why.text);
 }
 
@@ -264,7 +265,7 @@ static void attempt_ended(struct watch *watch, uint32_t events)
     if (events & EPOLLERR)
         getsockopt(watch->fd, SOL_SOCKET, SO_ERROR, &failure, &(socklen_t){sizeof failure});
     if (failure == 0) {
-        (dial->dialer->proxy ? ask_proxy : succeed)(attempt);
+        (dial->proxy ? ask_proxy : succeed)(attempt);
     } else if (failure == ECONNRESET || failure == EPIPE) {
         answer(dial, ANSWER_FAILED, "it hung up at once");
     } else {
@@ -279,11 +280,11 @@ static struct verdict judge_address(const struct dial *dial, struct destination 
 {
     const struct dialer *dialer = dial->dialer;
     to->address_is_hosts_own = routes_is_own(dialer->routes, to->address);
-    if (!dialer->proxy)
+    if (!dial->proxy)
         return policy_judge(dialer->policy, to);
     char name[NAME_SIZE];
-    to->name = name_canonical(dialer->proxy->host, name) ? dialer->proxy->host : NULL;
-    to->port = dialer->proxy->port;
+    to->name = name_canonical(dial->proxy->host, name) ? dial->proxy->host : NULL;
+    to->port = dial->proxy->port;
     struct verdict verdict = policy_judge(dialer->policy, to);
     return verdict.ceiling ? verdict : (struct verdict){ALLOWED, dial->rule, NULL};
 }
@@ -328,6 +329,7 @@ void dial_init(struct dial *dial, struct dialer *dialer, const struct destinatio
     *dial = (struct dial){.dialer = dialer,
                           .done = done,
                           .to = *to,
+                          .proxy = is_host_service(to->name) ? NULL : dialer->proxy,
                           .socket.fd = -1,
                           .waiter.resolved = resolved,
                           .timer.fire = try_next};
@@ -362,9 +364,9 @@ void dial_connect(struct dial *dial)
     struct dialer *dialer = dial->dialer;
     if (!may_begin(dial))
         return;
-    if (dialer->proxy && dial->to.protocol != IPPROTO_TCP) {
+    if (dial->proxy && dial->to.protocol != IPPROTO_TCP) {
         dial_give_up(dial, "the upstream proxy carries only TCP");
-    } else if (dialer->proxy) {
+    } else if (dial->proxy) {
         hosts_resolve(&dialer->hosts, &dialer->proxy_host, &dial->waiter);
     } else if (dial->to.name) {
         hosts_resolve(&dialer->hosts, hosts_find(&dialer->hosts, dial->to.name), &dial->waiter);

@@ -41,6 +41,7 @@ struct dial {
     struct dialer *dialer;
     dial_done *done; /* NULL once it was called */
     struct destination to;
+    const struct proxy *proxy; /* NULL if it goes directly */
     struct host_socket socket;
     enum {
         DIAL_DIRECT,      /* the guest's */

@@ -6,6 +6,7 @@
 
 #include "base/io.h"
 #include "base/text.h"
+#include "policy/host_service.h"
 
 enum {
     FRESH_MS = 5000, /* getaddrinfo tells no TTL; this only spares a burst its repeats */
@@ -131,6 +132,11 @@ void host_init(struct host *host, const char *name)
 {
     text_format(host->name, sizeof host->name, "%s", name);
     list_init(&host->waiters);
+    /* So no resolver ever hears of it, or has a say. */
+    if (is_host_service(name)) {
+        host->resolution = (struct resolution){.count = 1, .addresses = {host_service_address}};
+        host->fresh_until = UINT64_MAX;
+    }
 }
 
 struct host *hosts_find(const struct hosts *hosts, const char *name)

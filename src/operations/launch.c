@@ -13,6 +13,8 @@ bool launch_check(struct specification *specification, struct error *error)
     if (!specification_complete(specification, error) || !access_complete(&plan->access, error) ||
         !qemu_board(&board, error))
         return false;
+    policy_warn(&plan->access.policy);
+    policy_warn(&plan->access.setup_policy);
     secrets_add_placeholders(&plan->access.secrets, &plan->session.job.env);
     plan->session.job.kind = JOB_MAIN;
     plan->session.job.is_detached = specification->detach;

@@ -1,5 +1,6 @@
 /* Destinations and verdicts in words. */
 #include "base/text.h"
+#include "policy/host_service.h"
 #include "policy/path.h"
 #include "policy/policy.h"
 
@@ -31,11 +32,11 @@ static struct destination_text format_request(const struct destination *to, cons
     size_t whole = strcspn(target, "?"), length = MIN(strcspn(target, "?*="), PATH_SHOWN_MAX);
     while (length < whole && length > 0 && target[length - 1] != '/')
         length--;
-    if (to->port != 80 && to->port != 443)
+    if ((to->port != 80 && to->port != 443) || is_host_service(to->name))
         text_format(port, sizeof port, ":%u", to->port);
     text_format(out.text, sizeof out.text, "%.64s http%s://%s%s%.*s%s", method,
-                to->port == 80 ? "" : "s", to->name, port, (int)length, target,
-                length < whole ? tail : "");
+                to->port == 80 || is_host_service(to->name) ? "" : "s", to->name, port, (int)length,
+                target, length < whole ? tail : "");
     return out;
 }
 
@@ -45,7 +46,9 @@ struct destination_text policy_suggest_rule(const struct destination *to, const 
     struct destination_text out =
         method && to->name ? format_request(to, method, target, "**") : destination_format(to);
     size_t length = strlen(out.text);
-    if (to->name && destination_local_kind(to))
+    if (is_host_service(to->name))
+        text_format(out.text + length, sizeof out.text - length, "%s", to->port ? "" : ":PORT");
+    else if (to->name && destination_local_kind(to))
         text_format(out.text + length, sizeof out.text - length, "=%s",
                     address_format(to->address).text);
     return out;

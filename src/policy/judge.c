@@ -1,10 +1,15 @@
 /* The evaluator. */
 #include "base/text.h"
+#include "policy/host_service.h"
 #include "policy/path.h"
 #include "policy/policy.h"
 
 static bool covers_name(const struct rule *rule, const char *name)
 {
+    /* It is not public, and nobody opens their host's loopback in passing. A denial may be wide. */
+    if (is_host_service(name) && (rule->kind == RULE_PUBLIC ||
+                                  (!rule->deny && (rule->kind != RULE_NAME || !rule->names_ports))))
+        return false;
     if (rule->kind != RULE_WILDCARD)
         return rule->kind == RULE_PUBLIC ||
                (rule->kind == RULE_NAME && text_equal(rule->name, name));
@@ -43,7 +48,7 @@ const char *destination_local_kind(const struct destination *to)
 static bool denies(const struct rule *rule, const struct destination *to)
 {
     if (rule->kind == RULE_PUBLIC)
-        return to->name || !destination_local_kind(to);
+        return to->name ? covers_name(rule, to->name) : !destination_local_kind(to);
     if (rule->kind != RULE_ADDRESS)
         return to->name && covers_name(rule, to->name);
     if (!to->address)
@@ -158,10 +163,15 @@ static struct verdict judge_alone(const struct policy *policy, struct inquiry in
 static struct verdict judge(const struct policy *policy, const struct destination *to,
                             const char *method, const char *target)
 {
-    const struct inquiry inquiry = {.to = to,
+    /* Its address is known beforehand, and its rule needs no =RANGE. */
+    struct destination known = *to;
+    if (is_host_service(to->name))
+        known.address = &host_service_address;
+    const struct inquiry inquiry = {.to = &known,
                                     .method = method,
                                     .target = target,
-                                    .is_local = destination_local_kind(to) != NULL,
+                                    .is_local =
+                                        !is_host_service(to->name) && destination_local_kind(to),
                                     .is_ambiguous = method && path_ambiguity(target)};
     for (const struct policy *ceiling = policy->ceiling; ceiling; ceiling = ceiling->ceiling) {
         struct verdict verdict = judge_alone(ceiling, inquiry);

@@ -11,7 +11,7 @@ presets = custom_target(input: preset_files, output: 'presets.inc', capture: tru
 
 policy_sources = files(
   'address.c', 'explain.c', 'file.c', 'index.c', 'judge.c', 'path.c', 'policy.c', 'presets.c',
-  'question.c', 'rule.c')
+  'host_service.c', 'question.c', 'rule.c')
 policy_needs = [wire, dependency('libidn2')]
 policy = declare_dependency(include_directories: headers, dependencies: policy_needs,
   link_with: static_library('policy', policy_sources, presets, include_directories: headers,

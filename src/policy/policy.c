@@ -2,6 +2,7 @@
 
 #include "base/bytes.h"
 #include "base/text.h"
+#include "policy/host_service.h"
 
 static void append(struct policy *policy, const struct rule *rule)
 {
@@ -56,6 +57,12 @@ void policy_free(struct policy *policy)
 bool policy_has_inspected_rules(const struct policy *policy)
 {
     return policy && (policy->has_inspected_rules || policy_has_inspected_rules(policy->ceiling));
+}
+
+void policy_warn(const struct policy *policy)
+{
+    for (size_t i = 0; i < policy->count && !host_service_warn(policy->rules[i]);)
+        i++;
 }
 
 enum entry_kind {

@@ -51,6 +51,9 @@ struct policy *policy_add_ceiling(struct policy *policy, const char *path);
 void policy_free(struct policy *policy);
 #define AUTO_POLICY __attribute__((cleanup(policy_free)))
 
+/* Of the first rule that seems meant for the host's loopback, and does not reach it. */
+void policy_warn(const struct policy *policy);
+
 /* For another process. `policy` must be zeroed; free it even after a failure. */
 void policy_encode(const struct policy *policy, struct buffer *out);
 MUST_CHECK bool policy_decode(const void *bytes, size_t length, struct policy *policy,

@@ -4,6 +4,7 @@
 #include <strings.h>
 
 #include "base/text.h"
+#include "policy/host_service.h"
 
 /* A question is spelled like a rule that covers one host and one port. */
 static bool parse_host(struct question *question, const char *text, uint16_t usual_port,
@@ -62,6 +63,11 @@ bool question_parse(struct question *question, const char *first, const char *se
           : is_url ? parse_request(question, "", 0, first, error)
                    : parse_host(question, first, 0, error)))
         return false;
+    if (is_host_service(question->to.name)) {
+        question->to.address = &host_service_address;
+        return !resolves_to || text_equal(resolves_to, "127.0.0.1") ||
+               fail(error, HOST_SERVICE_NAME " is always 127.0.0.1; leave out --resolves-to");
+    }
     if (!resolves_to)
         return true;
     if (!question->to.name)

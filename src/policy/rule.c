@@ -18,6 +18,7 @@ static bool parse_port(const char *text, size_t length, uint16_t *port)
 
 static bool parse_ports(char *text, struct rule *rule, struct error *error)
 {
+    rule->names_ports = true;
     for (const char *item; (item = strsep(&text, ","));) {
         if (rule->port_count == RULE_PORT_SPANS_MAX)
             return fail(error, "it lists more than %d ports; use a span such as 8000-8099",

@@ -32,6 +32,7 @@ struct rule {
     bool tcp, udp;
     bool has_range; /* always for an address; for a name, where it may resolve to */
     struct range range;
+    bool names_ports; /* and does not leave them to the default */
     size_t port_count;
     struct port_span ports[RULE_PORT_SPANS_MAX];
     char name[NAME_SIZE];
