@@ -1,5 +1,6 @@
 operations_sources = files(
   'access_options.c', 'allow.c', 'apply.c', 'client.c', 'copy.c', 'diff.c', 'exec.c', 'launch.c',
+  'ports.c',
   'option_values.c', 'option_writers.c', 'review.c', 'run.c', 'run_options.c', 'serve_git.c',
   'specification.c', 'specification_assumed.c', 'start.c', 'stop.c', 'sweep_images.c', 'sync.c')
 operations_needs = [supervisor]

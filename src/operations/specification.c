@@ -5,7 +5,7 @@
 #include "base/units.h"
 #include "operations/run_options.h"
 
-#define HEADING "bulkhead specification 1\n"
+#define HEADING SPECIFICATION_HEADING
 #define MEMORY_MIN (128 * MIB)
 #define DISK_MIN (8 * MIB)
 #define SIZE_LIMIT (8192 * GIB)

@@ -7,8 +7,6 @@
 #include "store/quarantine.h"
 #include "store/sockets.h"
 
-#define SPECIFICATION_SIZE_MAX (64 * MIB)
-
 static bool check_sandbox(const struct sandbox_entry *entry, struct error *error)
 {
     const json_t *record = entry->record;

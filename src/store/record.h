@@ -21,6 +21,9 @@
 #define POLICY_FILE "policy.txt"
 #define MANIFEST_FILE "manifest"
 
+#define SPECIFICATION_HEADING "bulkhead specification 1\n"
+#define SPECIFICATION_SIZE_MAX (64 * MIB)
+
 /* What is stored in `directory`. If that cannot be read, it is what the event log knows, with
  * `damage` saying why. NULL if the directory holds no sandbox. */
 json_t *record_read(int directory, const char *id);

@@ -11,7 +11,7 @@ enum {
 static uint16_t free_tunnel(const struct listener *listener)
 {
     const struct guest *guest = listener->all->guest;
-    uint16_t tunnel = listener->guest_port ? TUNNELS_KEPT_FOR_JOBS : 0;
+    uint16_t tunnel = listener->port.guest_port ? TUNNELS_KEPT_FOR_JOBS : 0;
     while (tunnel < TUNNELS_MAX &&
            (guest->tunnel_in_use[tunnel] || !tunnel_finished(&guest->channel, tunnel)))
         tunnel++;
@@ -30,7 +30,7 @@ static void client_arrived(struct watch *watch, uint32_t events)
     struct listener *listener = CONTAINER_OF(watch, struct listener, socket);
     struct guest *guest = listener->all->guest;
     struct event_log *log = listener->all->log;
-    uint16_t tunnel = free_tunnel(listener), port = listener->guest_port;
+    uint16_t tunnel = free_tunnel(listener), port = listener->port.guest_port;
     AUTO_CLOSE int fd = tunnel < TUNNELS_MAX ? accept4(watch->fd, NULL, NULL, SOCK_CLOEXEC) : -1;
     /* A full log must not keep the user from fetching the sandbox's work. */
     if (fd < 0 || (port && event_log_full(log)) ||
@@ -42,6 +42,7 @@ static void client_arrived(struct watch *watch, uint32_t events)
         listener->all->inbound[tunnel] = (struct host_socket){.fd = fcntl(fd, F_DUPFD_CLOEXEC, 0)};
         if (listener->all->inbound[tunnel].fd < 0)
             return;
+        listener->all->came_through[tunnel] = listener;
         socket_reset_on_close(fd, true);
     }
     guest->tunnel_in_use[tunnel] = true;
@@ -50,10 +51,50 @@ static void client_arrived(struct watch *watch, uint32_t events)
     channel_attach_tunnel(&guest->channel, tunnel, false, take_fd(&fd));
 }
 
-static void add(struct listeners *listeners, int fd, uint16_t guest_port)
+static void add(struct listeners *listeners, int fd, const struct published_port *port)
 {
-    listeners->each[listeners->count++] =
-        (struct listener){listeners, {.fd = fd, .ready = client_arrived}, guest_port};
+    size_t place = 0;
+    while (place < listeners->count && listeners->each[place].socket.fd >= 0)
+        place++;
+    INVARIANT(place < COUNT_OF(listeners->each));
+    listeners->count = MAX(listeners->count, place + 1);
+    listeners->each[place] =
+        (struct listener){listeners, {.fd = fd, .ready = client_arrived}, *port};
+}
+
+bool listeners_publish(struct listeners *listeners, const struct published_port *port,
+                       struct error *error)
+{
+    struct sockaddr_storage address;
+    socklen_t size = address_to_socket(&port->address, port->host_port, &address);
+    if (listeners->count == 0)
+        return fail(error, "it is ending; try again once it has");
+    AUTO_CLOSE int fd = socket(address.ss_family, SOCK_STREAM | SOCK_NONBLOCK | SOCK_CLOEXEC, 0);
+    if (fd < 0)
+        return fail_errno(error, "cannot make a socket for %s",
+                          address_format(&port->address).text);
+    setsockopt(fd, SOL_SOCKET, SO_REUSEADDR, &(int){1}, sizeof(int));
+    setsockopt(fd, IPPROTO_TCP, TCP_NODELAY, &(int){1}, sizeof(int));
+    if (bind(fd, (struct sockaddr *)&address, size) < 0 || listen(fd, SOMAXCONN) < 0)
+        return fail_errno(error, "cannot listen on %s:%u", address_format(&port->address).text,
+                          port->host_port);
+    add(listeners, take_fd(&fd), port);
+    return true;
+}
+
+bool listeners_withdraw(struct listeners *listeners, const struct published_port *port)
+{
+    for (struct listener *each = listeners->each; each < listeners->each + listeners->count;
+         each++) {
+        if (each->socket.fd < 0 || memcmp(&each->port, port, sizeof *port) != 0)
+            continue;
+        watch_close(listeners->guest->channel.loop, &each->socket);
+        for (size_t tunnel = 0; tunnel < TUNNELS_MAX; tunnel++)
+            if (listeners->came_through[tunnel] == each)
+                host_socket_cut(&listeners->inbound[tunnel]);
+        return true;
+    }
+    return false;
 }
 
 bool listeners_open(struct listeners *listeners, struct guest *guest, struct unsent *unsent,
@@ -65,19 +106,10 @@ bool listeners_open(struct listeners *listeners, struct guest *guest, struct uns
         listeners->inbound[i].fd = -1;
     if (control < 0)
         return fail_errno(error, "cannot make the sandbox's control socket");
-    add(listeners, control, 0);
-    for (const struct published_port *port = ports->ports; port < ports->ports + ports->count;
-         port++) {
-        struct sockaddr_storage address;
-        socklen_t size = address_to_socket(&port->address, port->host_port, &address);
-        int fd = socket(address.ss_family, SOCK_STREAM | SOCK_NONBLOCK | SOCK_CLOEXEC, 0);
-        add(listeners, fd, port->guest_port);
-        setsockopt(fd, SOL_SOCKET, SO_REUSEADDR, &(int){1}, sizeof(int));
-        setsockopt(fd, IPPROTO_TCP, TCP_NODELAY, &(int){1}, sizeof(int));
-        if (bind(fd, (struct sockaddr *)&address, size) < 0 || listen(fd, SOMAXCONN) < 0)
-            return fail_errno(error, "-p: cannot listen on %s:%u",
-                              address_format(&port->address).text, port->host_port);
-    }
+    add(listeners, control, &(struct published_port){0});
+    for (size_t i = 0; i < ports->count; i++)
+        if (!listeners_publish(listeners, &ports->ports[i], error))
+            return fail_within(error, "-p");
     return true;
 }
 
@@ -89,7 +121,7 @@ void listeners_update(struct listeners *listeners)
             finish_inbound(listeners, tunnel);
     for (struct listener *each = listeners->each; each < listeners->each + listeners->count; each++)
         watch_set(guest->channel.loop, &each->socket,
-                  guest->phase == PHASE_RUNNING && !guest->channel.paused &&
+                  each->socket.fd >= 0 && guest->phase == PHASE_RUNNING && !guest->channel.paused &&
                           free_tunnel(each) < TUNNELS_MAX
                       ? EPOLLIN
                       : 0);

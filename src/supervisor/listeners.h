@@ -12,11 +12,12 @@ struct listeners {
     struct unsent *unsent;
     struct event_log *log;
     struct host_socket inbound[TUNNELS_MAX]; /* of connections to published ports, by tunnel */
-    size_t count;
+    const struct listener *came_through[TUNNELS_MAX];
+    size_t count; /* of places that have been used; one whose socket is closed is free again */
     struct listener {
         struct listeners *all;
         struct watch socket;
-        uint16_t guest_port; /* 0 for the control socket */
+        struct published_port port; /* zeroed for the control socket */
     } each[PUBLISHED_PORTS_MAX + 1];
 };
 
@@ -24,6 +25,10 @@ struct listeners {
 MUST_CHECK bool listeners_open(struct listeners *listeners, struct guest *guest,
                                struct unsent *unsent, struct event_log *log, int control,
                                const struct published_ports *ports, struct error *error);
+MUST_CHECK bool listeners_publish(struct listeners *listeners, const struct published_port *port,
+                                  struct error *error);
+/* Resets its connections too. False if it was not open. */
+bool listeners_withdraw(struct listeners *listeners, const struct published_port *port);
 /* Call it after every turn of the loop. */
 void listeners_update(struct listeners *listeners);
 /* Resets the connections to published ports. Pause the channel first. */

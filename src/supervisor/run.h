@@ -33,5 +33,9 @@ void run_report(struct run *run, bool is_synced);
 MUST_CHECK bool run_start_saver(struct run *run, struct error *error);
 MUST_CHECK bool run_follow_phases(struct run *run, struct error *error);
 
+/* port_orders.c: each takes a port as the user wrote it. */
+MUST_CHECK bool run_add_port(struct run *run, const char *text, struct error *error);
+MUST_CHECK bool run_remove_port(struct run *run, const char *text, struct error *error);
+
 /* halt.c: returns whether all that the guest wrote is on its disk. Stop the network first. */
 bool run_halt(struct run *run);

@@ -51,6 +51,13 @@ static int open_memory(struct supervisor *supervisor, struct error *error)
     return vmm_open_memory(&run->boot.vmm, O_RDONLY, error);
 }
 
+static bool change_port(struct supervisor *supervisor, bool adds, const char *port,
+                        struct error *error)
+{
+    struct run *run = CONTAINER_OF(supervisor, struct run, supervisor);
+    return (adds ? run_add_port : run_remove_port)(run, port, error);
+}
+
 /* Every new guest has the disk, so that one template serves those with and without a workspace. */
 static bool start_layer(struct run *run, struct error *error)
 {
@@ -200,6 +207,7 @@ void sandbox_run(struct sandbox_plan *plan, struct outcome *outcome)
     run->boot.template.timeout_ms = plan->session.timeout_ms;
     run->supervisor.hold = hold;
     run->supervisor.open_memory = open_memory;
+    run->supervisor.change_port = change_port;
     supervisor_init(&run->supervisor, &session->loop, &plan->access);
     session_init(session, &plan->session, outcome);
     if (!start(run, &error) || !supervise(run, &error)) {

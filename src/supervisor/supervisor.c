@@ -57,6 +57,10 @@ static bool obey(struct orders *orders, const json_t *order, int *fd, struct err
         return quarantine_check(&supervisor->entry, error) &&
                network_grant(&supervisor->network, text_at(order, "rule"),
                              (uint64_t)json_integer_value(json_object_get(order, "for_ms")), error);
+    if (supervisor->change_port &&
+        (text_equal(what, "port-add") || text_equal(what, "port-remove")))
+        return supervisor->change_port(supervisor, text_equal(what, "port-add"),
+                                       text_at(order, "port"), error);
     if (text_equal(what, "follow-denials"))
         return (*fd = denials_follow(&supervisor->network.dialer.denials, error)) >= 0;
     if (text_equal(what, "memory") && !supervisor->open_memory)

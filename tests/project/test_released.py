@@ -89,9 +89,12 @@ def left_running(bulkhead):
 
     def serve(*arguments, greeting=b"\0"):
         process = bulkhead.spawn(*arguments)
-        with orders.accept()[0] as order, control.accept()[0] as channel:
+        with orders.accept()[0] as order:
             order.recv(1000)
             order.send(b'{"error": "its supervisor does not know that"}')
+        if greeting is None:
+            return process.communicate()[1].decode()
+        with control.accept()[0] as channel:
             channel.send(bytes([0, 0, len(greeting), 0, 0, 0]) + greeting)
             length = int.from_bytes(channel.recv(6, socket.MSG_WAITALL)[2:], "little")
             job = channel.recv(length, socket.MSG_WAITALL)[:-72]
@@ -118,3 +121,12 @@ def test_what_a_running_sandbox_cannot_do_is_said_with_the_remedy(left_running):
     for arguments, greeting, age in (["-d"], b"\0", "an older"), ([], b"\0\3\0", "a newer"):
         job, said = left_running("exec", *arguments, "old", "true", greeting=greeting)
         assert job == "" and age in said and "bulkhead start" in said
+    said = left_running("port", "add", "old", "8123:80", greeting=None)
+    assert "an older Bulkhead" in said and "`bulkhead stop old`" in said
+
+
+def test_its_sandbox_takes_a_port_at_rest(bulkhead, stored):
+    before = succeed(bulkhead, "port", "ls", "clean").stdout
+    succeed(bulkhead, "port", "add", "clean", "8123:80")
+    assert succeed(bulkhead, "port", "ls", "clean").stdout == before + b"127.0.0.1:8123:80\n"
+    assert record_of(bulkhead, "clean")["ports"][-1] == "127.0.0.1:8123:80"
