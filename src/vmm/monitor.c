@@ -110,6 +110,8 @@ int monitor_start_migration(struct monitor *monitor, bool incoming)
                      json_pack("{s[{ss sb}{ss sb}]}", "capabilities", "capability", "events",
                                "state", true, "capability", "x-ignore-shared", "state", true),
                      -1) &&
+        /* Were they refused, a save would go ahead with all of the memory. */
+        (incoming || monitor_await_answers(monitor)) &&
         monitor_send(monitor, "getfd", json_pack("{ss}", "fdname", "state"), theirs) &&
         monitor_send(monitor, incoming ? "migrate-incoming" : "migrate",
                      json_pack("{ss}", "uri", "fd:state"), -1) &&

@@ -83,16 +83,15 @@ def test_without_namespaces_it_is_restored_too(bulkhead):
     assert start(bulkhead, "echo again") == (True, "again\n")
 
 
-def test_a_template_that_cannot_be_saved_is_not_tried_on_each_run(bulkhead, templates, scratch):
+@pytest.mark.skipif(not os.environ.get("BULKHEAD_TEST_SLOW"),
+                    reason="boots twice; set BULKHEAD_TEST_SLOW=1, as `./dev test --hosts` does")
+def test_a_template_that_cannot_be_saved_is_not_tried_on_each_run(bulkhead, templates, scratch,
+                                                                  network):
     # A QEMU that does not know how to leave the memory out.
-    program = Path(shutil.which("qemu-system-x86_64")).read_bytes()
-    (scratch / "bin").mkdir()
-    (scratch / "bin/qemu-system-x86_64").write_bytes(
-        program.replace(b"x-ignore-shared\0", b"x-ignore-nothin\0"))
-    (scratch / "bin/qemu-system-x86_64").chmod(0o755)
-    for name in "share", "lib":
-        (scratch / name).symlink_to(f"/usr/{name}")
-    bulkhead.env["PATH"] = f"{scratch}/bin:{os.environ['PATH']}"
+    real, changed = Path(shutil.which("qemu-system-x86_64")), scratch / "qemu"
+    changed.write_bytes(real.read_bytes().replace(b"x-ignore-shared\0", b"x-ignore-nothin\0"))
+    changed.chmod(0o755)
+    bulkhead.after_mounting(f"mount --bind {changed} {real}")
     first = bulkhead.shell("cat /proc/cmdline", "--no-workspace")
     assert first.returncode == 0 and b"TEMPLATE" in first.stdout.upper(), first.stderr
     assert "templates do not work here" in first.stderr and "x-ignore-shared" in first.stderr
