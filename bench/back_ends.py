@@ -142,7 +142,8 @@ class Lab:
         script = (f"ifconfig eth0 {GUEST} netmask 255.255.255.0 mtu {back_end.mtu}\n"
                   f"route add default gw {GATEWAY}; stty -echo; /client {SERVER}")
         # With ERMS the guest's kernel copies in a way that TCG runs a byte at a time.
-        options = f"""-cpu max,erms=off,fsrm=off -object memory-backend-memfd,id=ram,size=1G,share=on
+        options = f"""-cpu max,erms=off,fsrm=off
+            -object memory-backend-memfd,id=ram,size=1G,share=on
             -machine memory-backend=ram -device virtio-net-device,netdev=net,rx_queue_size=1024
             -netdev {netdev},id=net"""
         if back_end.socket:

@@ -52,7 +52,8 @@ class StockGuest:
             + cpio_entry("bin/sh", b"busybox", 0o120777)
             + b"".join(cpio_entry(*each) for each in files.items()) + cpio_entry("TRAILER!!!", b""))
         return ["qemu-system-x86_64", "-M", "microvm,acpi=on,rtc=on", "-accel", ACCEL, "-cpu",
-                "max,erms=off,fsrm=off", "-m", "1G", "-smp", "1,maxcpus=2", "-nodefaults", "-no-user-config",
+                "max,erms=off,fsrm=off", "-m", "1G", "-smp", "1,maxcpus=2",
+                "-nodefaults", "-no-user-config",
                 "-display", "none", "-no-reboot", "-serial", "stdio", "-global",
                 "virtio-mmio.force-legacy=false", "-kernel", str(self.kernel), "-initrd",
                 self.initrd.name, "-append", "console=ttyS0 quiet reboot=t panic=-1 tsc=reliable "

@@ -28,7 +28,7 @@ lend_guests() {
     local build=$root/home/user/bulkhead/build
     rm -rf "$build/test-home"
     mkdir -p "$build/test-home/cache"
-    cp -a build/test-home/cache/kernels "$build/test-home/cache/"
+    cp -aH build/test-home/cache/kernels "$build/test-home/cache/"
     cp -auL build/debian-root.tar build/kernel-{download,unpacked} "$build/"
 }
 
@@ -45,7 +45,7 @@ check() {
         [[ -e build/plain/build.ninja ]] || meson setup build/plain -Dtests=true -Dwerror=true
         ninja -C build/plain -k 0
         ln -sfn plain build/sanitize
-        python3 harness/world.py python3 -m pytest -q --tb=short $tests"
+        BULKHEAD_TEST_SLOW=1 python3 harness/world.py python3 -m pytest -q --tb=short $tests"
 }
 
 versions() {

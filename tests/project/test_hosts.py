@@ -1,4 +1,4 @@
-"""Hosts that are not like the one that runs the tests, as far as a mount namespace can play them."""
+"""Hosts unlike the one that runs the tests, as far as a mount namespace can play them."""
 import json
 import os
 import re
@@ -80,9 +80,11 @@ def test_doctor_runs_a_job_and_says_why_it_cannot(bulkhead, scratch):
     assert doctor.returncode == 1 and re.search(b"missing +sandbox .*disk", doctor.stdout)
 
 
+@pytest.mark.skipif(not os.environ.get("BULKHEAD_TEST_SLOW"),
+                    reason="boots anew; set BULKHEAD_TEST_SLOW=1, as `./dev test --hosts` does")
 def test_a_qemu_like_rhels_runs_guests_on_q35(bulkhead, scratch, serve):
     bulkhead.after_mounting(qemu_without(scratch, b"microvm-machine"))
-    (bulkhead.home / "cache").unlink()
+    bulkhead.without_templates()
     found = checks(bulkhead)
     assert found["qemu-system-x86_64"] == ("ok", "/usr/libexec/qemu-kvm")
     assert found["qemu: machine"][1].startswith("q35")
@@ -90,15 +92,14 @@ def test_a_qemu_like_rhels_runs_guests_on_q35(bulkhead, scratch, serve):
     (bulkhead.workspace / "in").write_text("there and back\n")
     for restored in False, True:
         result = bulkhead.shell(
-            f"ls /sys/bus/pci/drivers/virtio-pci | grep -q 0000 && nc a.world.test {server.port} <in",
-            "--allow", f"a.world.test:{server.port}", "--result", scratch / "result",
-            "--kernel", prepare.KERNEL_ROOT)
+            f"ls -d /sys/bus/pci/drivers/virtio-pci/0* >&2 && nc a.world.test {server.port} <in",
+            "--allow", f"a.world.test:{server.port}", "--result", scratch / "result")
         assert result.stdout == b"there and back\n", result.stderr
         assert json.loads((scratch / "result").read_text())["restored"] == restored
 
 
 def test_a_qemu_with_no_fit_machine_is_refused_at_once(bulkhead, scratch, network):
     bulkhead.after_mounting(qemu_without(scratch, b"microvm-machine", b"q35"))
-    assert_refused(bulkhead.run("true"), "/usr/libexec/qemu-kvm has neither the microvm nor the q35")
+    assert_refused(bulkhead.run("true"), "qemu-kvm has neither the microvm nor the q35")
     assert checks(bulkhead)["qemu: machine"][0] == "missing"
     assert not (bulkhead.home / "state/events").exists()

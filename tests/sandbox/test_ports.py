@@ -1,11 +1,12 @@
 """`port add`, `port rm` and `port ls`."""
 import json
+import os
 import socket
 
 import pytest
 
 from support.kept import directory_of, inside, kill_everything, record_of, start, succeed
-from support.product import PLAIN, assert_refused, wait_for
+from support.product import assert_refused, wait_for
 from support.small_disk import fill, small_disk
 
 SERVER = "nc", "-ll", "-p", "7", "-e", "cat"
@@ -56,9 +57,8 @@ def test_ports_come_and_go_and_outlast_a_crash(bulkhead, network):
     assert_refused(bulkhead("port", "add", "w", f"[::1]:{second}:8"), "port 7 already")
     assert_refused(bulkhead("port", "add", "w", third), "HOSTPORT:GUESTPORT")
     assert_refused(bulkhead("port", "rm", "w", f"127.0.0.1:{second}"), "not published")
-    bulkhead.program = [PLAIN / "bulkhead"]  # which starts sooner
-    # More often than there are places for ports.
-    for _ in range(65):
+    # The slow run does it more often than there are places for ports.
+    for _ in range(65 if os.environ.get("BULKHEAD_TEST_SLOW") else 1):
         succeed(bulkhead, "port", "add", "w", f"{third}:7")
         succeed(bulkhead, "port", "rm", "w", f"{third}:7")
     succeed(bulkhead, "port", "add", "w", f"{third}:7")
