@@ -1,7 +1,7 @@
 # With -Dlibfuzzer=true these search; otherwise they replay the files that they are given.
 driver = get_option('libfuzzer') ? [] : files('replay.c')
 foreach name : ['client_hello', 'dhcp', 'dns', 'evidence', 'frames', 'messages', 'policy', 'rings',
-    'specification', 'tcp', 'unpacker', 'vhost_user', 'git_remote', 'workspace']
+    'specification', 'tcp', 'unpacker', 'vhost_user', 'git_remote', 'workspace', 'profile']
   executable(name, name + '.c', driver, dependencies: [test_support, unpacker, recovery, git_remote],
     link_args: get_option('libfuzzer') ? ['-fsanitize=fuzzer'] : [])
 endforeach

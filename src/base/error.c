@@ -11,6 +11,11 @@
 
 static _Atomic int message_fd = STDERR_FILENO;
 static bool notices_silenced;
+static struct {
+    bool is_on;
+    size_t length, lost;
+    char lines[32 * KIB];
+} held;
 
 const char *error_code_name(enum error_code code)
 {
@@ -76,7 +81,24 @@ void error_prefix(struct error *error, const char *format, ...)
     error->code = code;
 }
 
-__attribute__((format(printf, 1, 0))) static void print_line(const char *format, va_list arguments)
+static void print(const char *lines, size_t length)
+{
+    bool written = write_all(message_fd, lines, length);
+    (void)written; /* there is nowhere left to report it */
+}
+
+static void hold(const char *line, size_t length)
+{
+    if (length > sizeof held.lines - held.length) {
+        held.lost++;
+        return;
+    }
+    memcpy(held.lines + held.length, line, length);
+    held.length += length;
+}
+
+__attribute__((format(printf, 2, 0))) static void put_line(void (*put)(const char *, size_t),
+                                                           const char *format, va_list arguments)
 {
     char raw[1024];
     char line[2048] = "bulkhead: ";
@@ -84,15 +106,14 @@ __attribute__((format(printf, 1, 0))) static void print_line(const char *format,
     vsnprintf(raw, sizeof raw, format, arguments);
     length += text_escape(line + length, sizeof line - length - 1, raw, strlen(raw));
     line[length++] = '\n';
-    bool written = write_all(message_fd, line, length);
-    (void)written; /* there is nowhere left to report it */
+    put(line, length);
 }
 
 void say(const char *format, ...)
 {
     va_list arguments;
     va_start(arguments, format);
-    print_line(format, arguments);
+    put_line(print, format, arguments);
     va_end(arguments);
 }
 
@@ -102,8 +123,22 @@ void notify(const char *format, ...)
         return;
     va_list arguments;
     va_start(arguments, format);
-    print_line(format, arguments);
+    put_line(held.is_on ? hold : print, format, arguments);
     va_end(arguments);
+}
+
+void hold_notices(void)
+{
+    held.is_on = true;
+}
+
+void release_notices(void)
+{
+    print(held.lines, held.length);
+    if (held.lost)
+        say("%zu more such lines; `bulkhead events` has what was denied", held.lost);
+    held.is_on = false;
+    held.length = held.lost = 0;
 }
 
 void silence_notices(void)

@@ -42,6 +42,10 @@ void error_prefix(struct error *error, const char *format, ...) PRINTF_LIKE(2);
 void say(const char *format, ...) PRINTF_LIKE(1);
 /* The same, for what is worth knowing but is no failure. */
 void notify(const char *format, ...) PRINTF_LIKE(1);
+/* Notices wait, as far as there is room for them, so that they do not land in a program's screen.
+ */
+void hold_notices(void);
+void release_notices(void);
 void silence_notices(void);
 bool notices_are_shown(void);
 /* Sends messages to `fd` in place of standard error. */

@@ -6,3 +6,4 @@ base_needs = [dependency('jansson'), dependency('libcrypto')]
 base = declare_dependency(include_directories: headers, dependencies: base_needs,
   link_with: static_library('base', base_sources, include_directories: headers,
     implicit_include_directories: false, dependencies: base_needs))
+embed_texts = find_program('embed_texts.sh')

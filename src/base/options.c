@@ -142,6 +142,12 @@ bool set_text(void *field, const char *value, struct error *error)
     return *value || fail(error, "the value is empty");
 }
 
+bool add_text(void *field, const char *value, struct error *error)
+{
+    strings_add(field, value);
+    return *value || fail(error, "the value is empty");
+}
+
 bool set_size(void *field, const char *value, struct error *error)
 {
     return parse_size(value, field, error);

@@ -32,6 +32,7 @@ MUST_CHECK bool option_apply(const struct option_spec *option, void *settings, c
 
 option_setter set_flag;     /* bool */
 option_setter set_text;     /* const char * */
+option_setter add_text;     /* struct strings */
 option_setter set_size;     /* uint64_t */
 option_setter set_duration; /* uint64_t, milliseconds above 0 */
 option_setter set_count;    /* uint32_t above 0 */

@@ -81,6 +81,19 @@ size_t text_escape(char *out, size_t capacity, const char *text, size_t length)
     return used;
 }
 
+void text_as_name(char *out, size_t capacity, const char *text)
+{
+    size_t length = 0;
+    for (; *text && length + 1 < capacity; text++) {
+        char next = *text >= 'A' && *text <= 'Z' ? (char)(*text - 'A' + 'a') : *text;
+        if ((next >= 'a' && next <= 'z') || (next >= '0' && next <= '9'))
+            out[length++] = next;
+        else if (length > 0 && out[length - 1] != '-')
+            out[length++] = '-';
+    }
+    out[length - (length > 0 && out[length - 1] == '-')] = '\0';
+}
+
 void text_hex(char *out, const uint8_t *bytes, size_t length)
 {
     static const char digits[] = "0123456789abcdef";

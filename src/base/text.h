@@ -31,6 +31,9 @@ size_t utf8_printable(const uint8_t *bytes, size_t length);
 /* Copies `text`, writing \xNN for all but printable UTF-8. Returns the length written. */
 size_t text_escape(char *out, size_t capacity, const char *text, size_t length);
 
+/* Its letters and digits, in lower case, with one hyphen for whatever stands between them. */
+void text_as_name(char *out, size_t capacity, const char *text);
+
 /* Writes 2 * length digits and a terminator. */
 void text_hex(char *out, const uint8_t *bytes, size_t length);
 

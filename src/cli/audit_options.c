@@ -4,12 +4,6 @@
 
 #include "audit/advisories/import.h"
 
-bool add_text(void *field, const char *value, struct error *error)
-{
-    strings_add(field, value);
-    return *value || fail(error, "the value is empty");
-}
-
 bool add_cve(void *field, const char *value, struct error *error)
 {
     AUTO_FREE char *copy = copy_string(value);

@@ -3,6 +3,5 @@
 
 #include "cli/options.h"
 
-option_setter add_text; /* struct strings */
 option_setter add_cve;  /* struct strings; in any case, and several with commas between */
 option_setter set_date; /* struct date */

@@ -58,7 +58,7 @@ static bool put_request(json_t *all, struct settings *settings, char **command, 
     json_object_set_new(all, "request", request);
     if (!*command)
         return fail(error, "no command to run; for example: bulkhead fleet run -- uname -a");
-    if (specification->plan.access.setup_policy.count && !specification->setup)
+    if (specification->plan.access.setup_policy.count && !specification->setup.count)
         return fail(error, "--setup-allow needs --setup 'SHELL'");
     if (settings->detach && specification->result_path)
         return fail(error, "-d leaves no result; pass --result to `bulkhead fleet result`");

@@ -9,6 +9,7 @@
 #include "cli/sandbox_commands.h"
 
 static const struct command *const commands[] = {
+    &command_agent,
     &command_run,
     &command_start,
     &command_exec,
@@ -21,6 +22,8 @@ static const struct command *const commands[] = {
     &command_apply,
     &command_sync,
     &command_mcp,
+    &command_profile_ls,
+    &command_profile_show,
     &command_allow,
     &command_port_add,
     &command_port_rm,

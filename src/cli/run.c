@@ -1,6 +1,7 @@
 /* `run`, `start` and `exec`: the commands that run a program in a sandbox. */
 #include <stdio.h>
 
+#include "cli/profile.h"
 #include "cli/sandbox_commands.h"
 #include "operations/operations.h"
 
@@ -8,7 +9,7 @@ static bool parse(const struct command *command, char **arguments,
                   struct specification *specification, struct error *error)
 {
     if (command == &command_run)
-        return options_parse(command, arguments, specification, error);
+        return options_parse_over_profiles(command, arguments, specification, NULL, error);
     if (!options_parse_around_name(command, arguments, specification, error))
         return false;
     return arguments[1] || command == &command_start ||
@@ -55,6 +56,7 @@ const struct command command_run = {
     .summary = "Run a command in a fresh microVM",
     .example = "bulkhead run --image debian --allow github.com --out report.xml -- make test",
     .run_options = FOR_RUN,
+    .options = profile_options,
     .runs_program = true,
     .main = run_program,
 };

@@ -133,7 +133,8 @@ static json_t *already_pulled(const struct arrival *arrival)
     struct error ignored;
     AUTO_JSON json_t *record = record_load(arrival->record_path, &ignored);
     const char *manifest = text_at(arrival->origin, "source_digest");
-    if (!*manifest || !text_equal(text_at(record, "source_digest"), manifest))
+    bool lacks_command = !value_at(record, "cmd"); /* an earlier Bulkhead did not keep that */
+    if (!*manifest || !text_equal(text_at(record, "source_digest"), manifest) || lacks_command)
         return NULL;
     AUTO_CLOSE int blob = record_open_blob(&arrival->shelf, record);
     json_object_set_new(record, "unchanged", json_true());
@@ -170,7 +171,9 @@ json_t *image_import_root(int fd, const char *name, const struct image *like, st
         return NULL;
     }
     buffer_free(&arrival.root.settings);
-    if (like)
+    if (like) {
         settings_of_image(like, &arrival.root.settings);
+        arrival.origin = json_pack("{ss}", "made_from", like->digest);
+    }
     return finish_arrival(&arrival, error);
 }

@@ -8,7 +8,7 @@ extern const struct tool tool_sqfstar, tool_mksquashfs;
 
 struct built_root {
     char path[PATH_MAX];
-    struct buffer settings; /* from the jail, unchecked: User and then Env, each with its NUL */
+    struct buffer settings; /* from the jail, unchecked; see settings.h */
 };
 
 /* Leaves the result in `work`. Only jailed programs read `input`. Without a `name`, which chooses

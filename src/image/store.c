@@ -90,6 +90,13 @@ bool image_open(const char *name, struct image *image, struct error *error)
     return fail(error, "the image '%s' is damaged; pull or import it again", name);
 }
 
+bool image_open_stored(const char *name, struct image *image)
+{
+    struct error ignored;
+    return (text_equal(name, BUILT_IN_IMAGE) || !is_missing(name)) &&
+           image_open(name, image, &ignored);
+}
+
 static int open_file_by_digest(const char *name, const char *digest)
 {
     char file[NAME_MAX], path[PATH_MAX];
@@ -130,6 +137,8 @@ void image_close(struct image *image)
 {
     close_fd(&image->fd);
     strings_free(&image->env);
+    strings_free(&image->entrypoint);
+    strings_free(&image->cmd);
 }
 
 json_t *image_list(struct error *error)

@@ -17,6 +17,7 @@ struct errand {
 
 /* From standard input. */
 int task_unpack_files(const void *errand);
+int task_unpack_copies(const void *errand);
 int task_sync(const void *errand);
 /* Returns only if nothing is executed. */
 int task_run_command(const void *errand);

@@ -11,6 +11,7 @@
 #include <unistd.h>
 
 #include "init/memory.h"
+#include "init/sudo.h"
 #include "init/system.h"
 #include "init/tasks.h"
 #include "init/trust.h"
@@ -62,6 +63,8 @@ static bool take_message(struct channel *channel, struct reader *in)
         /* The files follow at once. Input waits until we have said that the command has started. */
         if (job_brings_files(&worker->job))
             worker->files_fd = open_stream(worker, STREAM_WORKSPACE, STREAM_RECEIVES);
+        if (job_has_copies(&worker->job))
+            worker->copies_fd = open_stream(worker, STREAM_COPIES, STREAM_RECEIVES);
     } else if (message.type == GUEST_SIGNAL) {
         if (worker->command_runs && worker->task.pid)
             kill(-worker->task.pid, message.signal);
@@ -286,6 +289,19 @@ static bool prepare_sandbox(struct worker *worker, struct error *error)
     return true;
 }
 
+/* Only after the setup, which may have added the user, and whose result may be kept. */
+static bool prepare_user(struct worker *worker, struct error *error)
+{
+    const struct job *job = &worker->job;
+    if ((job->grants_sudo && !sudo_grant(job->user, error)) ||
+        !account_find(job->user, &worker->account, error) ||
+        !workspace_hand_over(&worker->account, error))
+        return false;
+    return !job_has_copies(job) ||
+           copy_files(worker, task_unpack_copies, worker->copies_fd, -1, error) ||
+           fail_within(error, "cannot copy the files in");
+}
+
 static bool run_main(struct worker *worker, struct error *error)
 {
     const struct job *job = &worker->job;
@@ -297,9 +313,7 @@ static bool run_main(struct worker *worker, struct error *error)
         end_output(worker);
         return true;
     }
-    /* The user is looked up only now, since the setup may have added it. */
-    if (!account_find(job->user, &worker->account, error) ||
-        !workspace_hand_over(&worker->account, error) || !run_command(worker, error))
+    if (!prepare_user(worker, error) || !run_command(worker, error))
         return false;
     end_output(worker);
     return send_results(worker, error);

@@ -18,7 +18,7 @@ struct worker {
     bool has_job, may_proceed, command_runs;
     struct account account;
     struct child task; /* the one child that we are waiting for */
-    int stdin_fd, files_fd, stdout_fd, stderr_fd, terminal;
+    int stdin_fd, files_fd, copies_fd, stdout_fd, stderr_fd, terminal;
 };
 
 /* `worker` must be zeroed but for its hooks. */

@@ -1,5 +1,7 @@
 #include "job/session.h"
 
+#include <unistd.h>
+
 #include "base/signals.h"
 #include "job/stdio_relays.h"
 
@@ -201,6 +203,8 @@ static bool follow_guest(struct session *session, struct error *error)
     if (guest->phase < PHASE_RUNNING || outcome->started)
         return true;
     outcome->started = session->loop.now;
+    if (session->plan->job.has_terminal && !session->plan->hides_output && isatty(STDERR_FILENO))
+        hold_notices();
     return !session->plan->job.has_stdin ||
            stdio_attach_input(&guest->channel, &session->plan->job, error);
 }
@@ -322,6 +326,7 @@ void session_deliver(struct session *session)
         session_conclude(session, OUTCOME_TIMEOUT, 0);
     if (await_output(session, !finished) && !stdio_check(&error))
         session_fail(session, &error);
+    release_notices();
     if (outcome->kind == OUTCOME_PENDING)
         conclude_as_command_did(session);
     outcome->ended = monotonic_ms();

@@ -86,12 +86,25 @@ int denials_follow(struct denials *denials, struct error *error)
 }
 
 /* A follower that lags misses some, and holds nobody up. */
-static void tell_followers(struct denials *denials, const char *key)
+static void send_notice(struct denials *denials, const char *notice)
 {
-    const char *notice = json_string_value(json_object_get(denials->notices, key));
     for (size_t i = denials->follower_count; notice && i-- > 0;)
         if (!send_with_fd(denials->followers[i], notice, strlen(notice), -1) && errno != EAGAIN)
             forget_follower(denials, i);
+}
+
+static void tell_followers(struct denials *denials, const char *key)
+{
+    send_notice(denials, json_string_value(json_object_get(denials->notices, key)));
+}
+
+void denials_tell(struct denials *denials, const char *line)
+{
+    AUTO_JSON json_t *notice = json_pack("{so}", "line", json_text(line));
+    AUTO_BUFFER struct buffer text = {0};
+    json_serialise(notice, false, &text);
+    send_notice(denials, buffer_text(&text));
+    notify("%s", line);
 }
 
 static bool is_new(struct denials *denials, const char *key)
@@ -184,7 +197,9 @@ void denials_add_failure(struct denials *denials, const struct destination *to, 
     json_object_set_new(record, "reason", json_text(why));
     json_object_set_new(denials->failures, key.text, json_true());
     event_log_write(denials->log, "unreachable", record);
-    notify("cannot reach %s: %s", key.text, why);
+    struct error line;
+    error_set(&line, "cannot reach %s: %s", key.text, why);
+    denials_tell(denials, line.text);
 }
 
 json_t *denials_report(const struct denials *denials)

@@ -36,6 +36,8 @@ void denials_add_record(struct denials *denials, json_t *record, const char *lin
 /* For a flow that the gate ended because of its ClientHello. */
 void denials_add_hello(struct denials *denials, const struct destination *to, enum refusal refusal,
                        const char *named);
+/* A notice for the user and the followers, of something that is no denial. */
+void denials_tell(struct denials *denials, const char *line);
 /* For a destination that was allowed. */
 void denials_add_failure(struct denials *denials, const struct destination *to, const char *why);
 /* An array, with a count in each record. */

@@ -1,17 +1,28 @@
 #include "operations/launch.h"
 
+#include <fcntl.h>
 #include <stdio.h>
 #include <sys/wait.h>
 #include <unistd.h>
 
 #include "operations/operations.h"
+#include "operations/option_values.h"
+#include "operations/secret_choices.h"
+
+bool launch_check_access(struct specification *specification, struct error *error)
+{
+    bool had_access = specification->has_access;
+    specification->has_access = true;
+    return specification_complete(specification, error) &&
+           (had_access || (secret_choices_settle(specification, error) &&
+                           access_complete(&specification->plan.access, error)));
+}
 
 bool launch_check(struct specification *specification, struct error *error)
 {
     struct sandbox_plan *plan = &specification->plan;
     enum board board;
-    if (!specification_complete(specification, error) || !access_complete(&plan->access, error) ||
-        !qemu_board(&board, error))
+    if (!launch_check_access(specification, error) || !qemu_board(&board, error))
         return false;
     policy_warn(&plan->access.policy);
     policy_warn(&plan->access.setup_policy);
@@ -22,13 +33,87 @@ bool launch_check(struct specification *specification, struct error *error)
     return true;
 }
 
-void launch_take_image_defaults(struct sandbox_plan *plan)
+void launch_add_script(struct strings *words, const char *script, bool takes_more)
 {
+    strings_add(words, "/bin/sh");
+    strings_add(words, "-c");
+    strings_add_format(words, "%s%s", script, takes_more ? " \"$@\"" : "");
+    if (takes_more)
+        strings_add(words, "sh");
+}
+
+/* As in Docker, what the user gives takes the place of Cmd. */
+static bool take_image_command(struct sandbox_plan *plan, struct error *error)
+{
+    const struct image *image = &plan->image;
+    struct job *job = &plan->session.job;
+    AUTO_STRINGS struct strings given = job->argv;
+    job->argv = (struct strings){0};
+    write_strings(&image->entrypoint, &job->argv);
+    write_strings(given.count > 0 ? &given : &image->cmd, &job->argv);
+    if (!job->directory[0])
+        text_format(job->directory, sizeof job->directory, "%s%s",
+                    image->workdir[0] == '/' ? "" : "/", image->workdir);
+    return job->argv.count > 0 ||
+           fail_as(ERROR_INVALID, error,
+                   "--image-command: %s has no Entrypoint or Cmd. Give a command, or if an earlier "
+                   "Bulkhead stored it without them, pull or import it again",
+                   plan->image_name);
+}
+
+/* Without a name, so that it goes with the run. */
+static int open_spool(struct error *error)
+{
+    char path[PATH_MAX];
+    if (!home_directory(HOME_STATE, "", path, error) ||
+        !path_join(path, path, ".copies-XXXXXX", error))
+        return -1;
+    int fd = mkostemp(path, O_CLOEXEC);
+    if (fd < 0)
+        error_set_errno(error, "cannot write %s", path);
+    unlink(path);
+    return fd;
+}
+
+/* Before the VM starts, so that a mistake costs no run, and while we still know the secrets. */
+static bool pack_copies(struct specification *specification, struct error *error)
+{
+    const struct copies *copies = &specification->copies;
+    struct sandbox_plan *plan = &specification->plan;
+    const struct secrets *secrets = &plan->access.secrets;
+    struct job *job = &plan->session.job;
+    const char *values[SECRETS_MAX + 1] = {0};
+    plan->copies_fd = -1;
+    if (copies->brought.count + copies->copied.count == 0)
+        return true;
+    for (size_t i = 0, count = 0; i < secrets->count; i++)
+        if (secrets->items[i]->value)
+            values[count++] = secrets->items[i]->value;
+    AUTO_CLOSE int spool = open_spool(error);
+    bool is_packed = spool >= 0;
+    for (size_t i = 0; is_packed && i < copies->brought.count; i++)
+        is_packed =
+            copies_pack_brought(copies->brought.items[i], values, spool, &job->brought, error);
+    for (size_t i = 0; is_packed && i < copies->copied.count; i++)
+        is_packed = copies_pack_copied(copies->copied.items[i], spool, &job->copied, error);
+    if (is_packed && job_has_copies(job) && lseek(spool, 0, SEEK_SET) == 0)
+        plan->copies_fd = take_fd(&spool);
+    return is_packed;
+}
+
+bool launch_complete_job(struct specification *specification, struct error *error)
+{
+    struct sandbox_plan *plan = &specification->plan;
     struct job *job = &plan->session.job;
     env_inherit(&plan->default_env, &plan->image.env);
     env_default(&plan->default_env, DEFAULT_PATH);
     if (!job->user[0])
         text_format(job->user, sizeof job->user, "%s", plan->image.user);
+    if (specification->runs_image_command && !take_image_command(plan, error))
+        return false;
+    if (job->argv.count == 0 && specification->command)
+        launch_add_script(&job->argv, specification->command, false);
+    return pack_copies(specification, error);
 }
 
 int launch_refuse(const struct error *error, int result_fd, struct outcome *outcome)

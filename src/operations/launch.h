@@ -12,7 +12,12 @@ int launch_supervisor(struct specification *specification, preparation *prepare,
 /* For a run that cannot begin. */
 int launch_refuse(const struct error *error, int result_fd, struct outcome *outcome);
 
-/* Completes the specification and its access, and puts the placeholders in the job. */
+/* Completes the specification and, the first time, its access. */
+MUST_CHECK bool launch_check_access(struct specification *specification, struct error *error);
+/* The same, and puts the placeholders in the job. */
 MUST_CHECK bool launch_check(struct specification *specification, struct error *error);
-/* What the job does not set comes from the image, which must be open. */
-void launch_take_image_defaults(struct sandbox_plan *plan);
+/* What the job does not set comes from the image, which must be open. Packs the copies. */
+MUST_CHECK bool launch_complete_job(struct specification *specification, struct error *error);
+/* The words with which the guest's shell runs it. Any that follow them are its last command's
+ * arguments, if it `takes_more`. */
+void launch_add_script(struct strings *words, const char *script, bool takes_more);

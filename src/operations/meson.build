@@ -1,9 +1,18 @@
+profile_files = []
+foreach name : ['claude', 'codex', 'gemini']
+  profile_files += files('../../data/profiles' / name + '.profile')
+endforeach
+install_data(profile_files, install_dir: get_option('datadir') / 'bulkhead/profiles')
+shipped_profiles = custom_target(input: profile_files, output: 'profiles.inc', capture: true,
+  command: [embed_texts, '', '@INPUT@'])
+
 operations_sources = files(
+  'agent.c', 'kept_setup.c', 'profile.c', 'profile_parse.c', 'secret_choices.c',
   'access_options.c', 'allow.c', 'apply.c', 'client.c', 'copy.c', 'diff.c', 'exec.c', 'launch.c',
   'ports.c',
   'option_values.c', 'option_writers.c', 'review.c', 'run.c', 'run_options.c', 'serve_git.c',
   'specification.c', 'specification_assumed.c', 'start.c', 'stop.c', 'sweep_images.c', 'sync.c')
 operations_needs = [supervisor]
 operations = declare_dependency(include_directories: headers, dependencies: operations_needs,
-  link_with: static_library('operations', operations_sources, include_directories: headers,
-    implicit_include_directories: false, dependencies: operations_needs))
+  link_with: static_library('operations', operations_sources, shipped_profiles,
+    include_directories: headers, dependencies: operations_needs))

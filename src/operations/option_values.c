@@ -4,6 +4,7 @@
 
 #include "policy/file.h"
 #include "supervisor/sandbox.h"
+#include "workspace/copies.h"
 
 enum {
     SANDBOX_NAME_MAX = 64
@@ -32,6 +33,25 @@ bool set_user(void *field, const char *value, struct error *error)
 bool add_result(void *wanted, const char *path, struct error *error)
 {
     return results_want(CONTAINER_OF(wanted, struct results, wanted), path, error);
+}
+
+bool add_copied(void *field, const char *text, struct error *error)
+{
+    return copies_add_copied(field, text, error);
+}
+
+bool add_brought(void *field, const char *text, struct error *error)
+{
+    return copies_add_brought(field, text, error);
+}
+
+/* A mistake shows now, and not on the day when this one is chosen. */
+bool add_secret_choice(void *field, const char *text, struct error *error)
+{
+    struct secrets trial = {0};
+    bool is_valid = secrets_add(&trial, text, error);
+    secrets_free(&trial);
+    return is_valid && add_text(field, text, error);
 }
 
 bool add_port(void *ports, const char *text, struct error *error)

@@ -1,6 +1,8 @@
 /* `run`: a new sandbox, and its first run. */
+#include "operations/kept_setup.h"
 #include "operations/launch.h"
 #include "operations/operations.h"
+#include "operations/option_values.h"
 #include "workspace/git_copy.h"
 
 static bool open_files(struct specification *specification, struct error *error)
@@ -23,17 +25,25 @@ static bool open_files(struct specification *specification, struct error *error)
     return true;
 }
 
+/* Each step has a shell of its own, and the first that fails ends them all. */
+static void add_setup(struct strings *words, const struct strings *steps)
+{
+    if (steps->count == 1)
+        launch_add_script(words, steps->items[0], false);
+    if (steps->count <= 1)
+        return;
+    launch_add_script(words, "for step; do /bin/sh -c \"$step\" || exit; done", false);
+    strings_add(words, "sh");
+    write_strings(steps, words);
+}
+
 static bool prepare(struct specification *specification, struct error *error)
 {
     struct sandbox_plan *plan = &specification->plan;
-    if (specification->setup) {
-        strings_add(&plan->session.job.setup, "/bin/sh");
-        strings_add(&plan->session.job.setup, "-c");
-        strings_add(&plan->session.job.setup, specification->setup);
-    }
-    if (!open_files(specification, error) || !image_open(plan->image_name, &plan->image, error))
+    add_setup(&plan->session.job.setup, &specification->setup);
+    if (!open_files(specification, error) || !image_open(plan->image_name, &plan->image, error) ||
+        !launch_complete_job(specification, error))
         return false;
-    launch_take_image_defaults(plan);
     specification->image_digest = plan->image.digest;
     if (plan->name)
         specification_format(specification, &plan->specification);
@@ -44,6 +54,8 @@ static bool check_command(const struct specification *specification, struct erro
 {
     const struct sandbox_plan *plan = &specification->plan;
     return plan->session.job.argv.count > 0 || specification->detach || plan->saved_image ||
+           specification->keeps_setup || specification->refreshes || specification->command ||
+           specification->runs_image_command ||
            fail_as(ERROR_INVALID, error,
                    "no command to run; for example: bulkhead run -- uname -a");
 }
@@ -53,5 +65,7 @@ int operation_run(struct specification *specification, int result_fd, struct out
     struct error error;
     if (!check_command(specification, &error) || !launch_check(specification, &error))
         return launch_refuse(&error, result_fd, outcome);
+    if (specification->keeps_setup && !kept_setup_use(specification, outcome))
+        return result_write(result_fd, outcome);
     return launch_supervisor(specification, prepare, result_fd, outcome);
 }

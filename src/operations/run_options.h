@@ -15,6 +15,10 @@ enum option_use {
     FOR_STORE = 1 << 7,
     /* Not a use: each value adds to the earlier ones, where otherwise the last would count. */
     REPEATS = 1 << 8,
+    /* Nor are these. In a profile, ~/ is the user's home in the paths of the first two. */
+    HOST_INPUT = 1 << 9,  /* its value begins with a path that we read; relative to its profile */
+    HOST_PLACE = 1 << 10, /* a path that is relative to the current directory even there */
+    FIXED = 1 << 11,      /* a sandbox's disk is made with it, so an agent's keeps the first */
 };
 
 struct specification;

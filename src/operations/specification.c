@@ -6,6 +6,7 @@
 #include "operations/run_options.h"
 
 #define HEADING SPECIFICATION_HEADING
+#define SUDO_USER "user"
 #define MEMORY_MIN (128 * MIB)
 #define DISK_MIN (8 * MIB)
 #define SIZE_LIMIT (8192 * GIB)
@@ -25,6 +26,10 @@ static void fill_in_defaults(struct specification *specification)
         specification->plan.image_name = BUILT_IN_IMAGE;
     if (!specification->out_directory)
         specification->out_directory = DEFAULT_OUT_DIRECTORY;
+    struct job *job = &specification->plan.session.job;
+    if (job->grants_sudo && !job->user[0])
+        text_format(job->user, sizeof job->user, SUDO_USER);
+    specification->keeps_setup |= specification->refreshes;
 }
 
 static bool check_size(const char *option, uint64_t size, uint64_t least, struct error *error)
@@ -39,10 +44,14 @@ static bool check(const struct specification *specification, struct error *error
     const struct sandbox_plan *plan = &specification->plan;
     if (specification->workspace && specification->no_workspace)
         return fail(error, "--workspace and --no-workspace contradict each other; give one");
-    if (!specification->setup && (plan->saved_image || plan->access.setup_policy.count))
+    if (!specification->setup.count && (plan->saved_image || plan->access.setup_policy.count))
         return fail(error, "--setup-allow and --save-image need --setup 'SHELL'");
-    if (!specification->setup && secrets_are_for_setup(&plan->access.secrets))
+    if (!specification->setup.count && secrets_are_for_setup(&plan->access.secrets))
         return fail(error, "--setup-secret needs --setup 'SHELL'; the command gets a --secret");
+    if (!specification->setup.count && specification->keeps_setup)
+        return fail(error, "--keep-setup and --refresh need --setup 'SHELL'");
+    if (specification->keeps_setup && plan->saved_image)
+        return fail(error, "--keep-setup and --save-image both name the setup's result; give one");
     if (specification->detach && plan->session.job.has_stdin && isatty(STDIN_FILENO))
         return fail(
             error,
@@ -70,7 +79,17 @@ bool specification_complete(struct specification *specification, struct error *e
 void specification_free(struct specification *specification)
 {
     sandbox_plan_free(&specification->plan);
+    strings_free(&specification->setup);
+    strings_free(&specification->secret_choices);
+    copies_free(&specification->copies);
     strings_free(&specification->stored_values);
+}
+
+const char *specification_keep_text(struct specification *specification, const char *text)
+{
+    struct strings *kept = &specification->stored_values;
+    strings_add(kept, text);
+    return kept->items[kept->count - 1];
 }
 
 void specification_format(const struct specification *specification, struct buffer *out)
@@ -91,7 +110,6 @@ void specification_format(const struct specification *specification, struct buff
 bool specification_restore(struct specification *specification, const char *name, const char *value,
                            struct error *error)
 {
-    struct strings *kept = &specification->stored_values;
     AUTO_STRINGS struct strings given = {0};
     const struct run_option *option = run_option_find(name, FOR_STORE);
     if (!option)
@@ -100,8 +118,8 @@ bool specification_restore(struct specification *specification, const char *name
         run_option_write(option, specification, &given);
     if (given.count > 0)
         return true;
-    strings_add(kept, value);
-    return option_apply(&option->spec, specification, kept->items[kept->count - 1], error);
+    return option_apply(&option->spec, specification, specification_keep_text(specification, value),
+                        error);
 }
 
 bool specification_parse(struct specification *specification, const char *bytes, size_t length,
@@ -120,4 +138,18 @@ bool specification_parse(struct specification *specification, const char *bytes,
             return false;
     }
     return true;
+}
+
+bool specification_read(struct specification *specification, const struct sandbox_entry *entry,
+                        struct error *error)
+{
+    char path[PATH_MAX];
+    AUTO_BUFFER struct buffer bytes = {0};
+    if (!may_exist(entry->directory, SPECIFICATION_FILE))
+        return specification_assume(specification, entry, error);
+    if (!path_join(path, entry->path, SPECIFICATION_FILE, error) ||
+        !read_file(path, SPECIFICATION_SIZE_MAX, &bytes, error))
+        return false;
+    return specification_parse(specification, buffer_text(&bytes), bytes.length, error) ||
+           fail_within(error, "%s", path);
 }

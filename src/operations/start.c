@@ -42,20 +42,6 @@ static bool claim(struct sandbox_entry *entry, bool *is_running, struct error *e
                    registry_name(entry->record));
 }
 
-static bool read_specification(struct specification *specification,
-                               const struct sandbox_entry *entry, struct error *error)
-{
-    char path[PATH_MAX];
-    AUTO_BUFFER struct buffer bytes = {0};
-    if (!may_exist(entry->directory, SPECIFICATION_FILE))
-        return specification_assume(specification, entry, error);
-    if (!path_join(path, entry->path, SPECIFICATION_FILE, error) ||
-        !read_file(path, SPECIFICATION_SIZE_MAX, &bytes, error))
-        return false;
-    return specification_parse(specification, buffer_text(&bytes), bytes.length, error) ||
-           fail_within(error, "%s", path);
-}
-
 /* Variables that are given anew go on top of the stored ones. */
 static bool restore(struct specification *specification, struct sandbox_entry *entry,
                     struct error *error)
@@ -64,12 +50,11 @@ static bool restore(struct specification *specification, struct sandbox_entry *e
     struct strings *env = &plan->session.job.env;
     AUTO_STRINGS struct strings given = *env;
     *env = (struct strings){0};
-    if (!read_specification(specification, entry, error))
+    if (!specification->is_whole && !specification_read(specification, entry, error))
         return fail_within(error, "cannot start %s", registry_name(entry->record));
     for (size_t i = 0; i < given.count; i++)
         env_set(env, given.items[i]);
-    strings_add(&specification->stored_values, text_at(entry->record, "name"));
-    plan->name = specification->stored_values.items[specification->stored_values.count - 1];
+    plan->name = specification_keep_text(specification, text_at(entry->record, "name"));
     plan->kept = entry;
     specification->detach = true;
     return true;
@@ -88,12 +73,21 @@ static bool open_image(struct specification *specification, struct error *error)
     return true;
 }
 
+static bool store(const struct specification *specification, struct error *error)
+{
+    AUTO_BUFFER struct buffer bytes = {0};
+    char path[PATH_MAX];
+    specification_format(specification, &bytes);
+    return path_join(path, specification->plan.kept->path, SPECIFICATION_FILE, error) &&
+           replace_file_durably(path, buffer_bytes(&bytes), bytes.length, 0600, error);
+}
+
 static bool prepare(struct specification *specification, struct error *error)
 {
     struct sandbox_plan *plan = &specification->plan;
-    if (!open_image(specification, error))
+    if (!open_image(specification, error) || !launch_complete_job(specification, error) ||
+        (specification->is_whole && !store(specification, error)))
         return false;
-    launch_take_image_defaults(plan);
     if (flag_at(plan->kept->record, "writes_may_be_missing"))
         say(WRITES_MAY_BE_MISSING, plan->name);
     return true;

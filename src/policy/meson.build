@@ -7,7 +7,7 @@ endforeach
 install_data(preset_files, install_dir: get_option('datadir') / 'bulkhead/presets')
 # Built in, so that what a preset allows never depends on where Bulkhead was started.
 presets = custom_target(input: preset_files, output: 'presets.inc', capture: true,
-  command: [find_program('embed_presets.sh'), '@INPUT@'])
+  command: [embed_texts, '@', '@INPUT@'])
 
 policy_sources = files(
   'address.c', 'explain.c', 'file.c', 'index.c', 'judge.c', 'path.c', 'policy.c', 'presets.c',

@@ -1,4 +1,5 @@
 store_sources = files(
+  'lifeline.c',
   'disk_activity.c', 'orders.c', 'output_log.c', 'quarantine.c', 'record.c', 'registry.c',
   'sockets.c')
 store_needs = [events, workspace, dependency('threads')]

@@ -3,6 +3,7 @@
 #include <fcntl.h>
 #include <unistd.h>
 
+#include "job/relay.h"
 #include "supervisor/run.h"
 
 enum progress {
@@ -48,6 +49,16 @@ static enum progress await_layer(struct run *run, struct error *error)
     return layer_finish(&run->layer, error) ? DONE : FAILED;
 }
 
+/* Through a pipe, since the loop cannot wait for a file. */
+static bool attach_copies(struct run *run, struct error *error)
+{
+    static struct relay relay = {.done = -1};
+    int fd = relay_input(&relay, run->plan->copies_fd, error);
+    if (fd >= 0)
+        channel_attach(&run->session.guest.channel, STREAM_COPIES, STREAM_SENDS, fd);
+    return fd >= 0;
+}
+
 static enum progress hand_over_job(struct run *run, struct error *error)
 {
     if (!boot_keep_template(&run->boot, error))
@@ -55,7 +66,8 @@ static enum progress hand_over_job(struct run *run, struct error *error)
     enum progress layer = await_layer(run, error);
     if (layer != DONE)
         return layer;
-    if (!session_hand_over_job(&run->session, error))
+    if (!session_hand_over_job(&run->session, error) ||
+        (job_has_copies(&run->plan->session.job) && !attach_copies(run, error)))
         return FAILED;
     if (run->root_fd >= 0)
         channel_attach(&run->session.guest.channel, STREAM_ROOT, STREAM_RECEIVES,

@@ -11,6 +11,8 @@ enum {
 
 void sandbox_plan_free(struct sandbox_plan *plan)
 {
+    if (job_has_copies(&plan->session.job))
+        close_fd(&plan->copies_fd);
     session_plan_free(&plan->session);
     access_free(&plan->access);
     json_decref(plan->labels);

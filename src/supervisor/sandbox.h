@@ -19,6 +19,7 @@ struct sandbox_plan {
     uint32_t max_flows; /* 0 leaves it to the budget */
     struct access access;
     const char *saved_image; /* the name under which to keep the setup's result */
+    int copies_fd;           /* the trees, if the job has copies */
     const char *name;
     json_t *labels;
     struct published_ports ports;

@@ -5,6 +5,11 @@
 #include "base/error.h"
 
 /* Where the unpacker finds its descriptors, after the standard three. */
+/* What begins a setting that is neither the User nor a variable, whose name cannot be empty. */
+#define SETTING_ENTRYPOINT "=entrypoint="
+#define SETTING_CMD "=cmd="
+#define SETTING_WORKDIR "=workdir="
+
 enum {
     FLATTEN_SPOOL_FD = 3,
     FLATTEN_SETTINGS_FD,

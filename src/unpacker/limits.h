@@ -23,5 +23,5 @@ enum {
     ATTRIBUTE_SIZE_MAX = 64 * KIB, /* as in Linux */
     DOCUMENT_MAX = 4 * MIB,        /* a manifest, an index or a configuration */
     INDEX_DEPTH_MAX = 4,
-    SETTINGS_MAX = 256 * KIB, /* User and Env */
+    SETTINGS_MAX = 256 * KIB, /* User, Env and the command */
 };

@@ -2,6 +2,7 @@
 
 #include "base/files.h"
 #include "base/json.h"
+#include "unpacker/flatten.h"
 #include "unpacker/limits.h"
 
 #define ARCHITECTURE "amd64"
@@ -241,6 +242,18 @@ bool manifest_read(struct root_tree *files, const char *name, struct manifest *m
                                                     : read_oci(files, name, manifest, error);
 }
 
+static void add_setting(struct buffer *out, const char *tag, const char *value)
+{
+    buffer_append(out, tag, strlen(tag));
+    buffer_append(out, value, strlen(value) + 1);
+}
+
+static void add_words(struct buffer *out, const char *tag, const json_t *words)
+{
+    for (size_t i = 0; i < json_array_size(words); i++)
+        add_setting(out, tag, text_in(words, i));
+}
+
 bool manifest_settings(const struct manifest *manifest, struct buffer *out, struct error *error)
 {
     const json_t *config = json_object_get(manifest->config, "config");
@@ -252,8 +265,12 @@ bool manifest_settings(const struct manifest *manifest, struct buffer *out, stru
         if (variable && variable[0] != '=' && strchr(variable, '='))
             buffer_append(out, variable, strlen(variable) + 1);
     }
+    add_words(out, SETTING_ENTRYPOINT, json_object_get(config, "Entrypoint"));
+    add_words(out, SETTING_CMD, json_object_get(config, "Cmd"));
+    if (*text_at(config, "WorkingDir"))
+        add_setting(out, SETTING_WORKDIR, text_at(config, "WorkingDir"));
     return out->length <= SETTINGS_MAX ||
-           fail(error, "its Env and User come to over %zu KiB; build it with less",
+           fail(error, "its Env, User and command come to over %zu KiB; build it with less",
                 SETTINGS_MAX / KIB);
 }
 

@@ -17,6 +17,7 @@ enum stream_id {
     STREAM_WORKSPACE,
     STREAM_RESULTS,
     STREAM_ROOT,
+    STREAM_COPIES,
     STREAM_FIRST_TUNNEL, /* each has two: towards the guest, and back */
     STREAM_COUNT = STREAM_FIRST_TUNNEL + 2 * TUNNELS_MAX
 };

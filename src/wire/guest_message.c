@@ -42,6 +42,9 @@ static void describe_sandbox(struct codec *codec, struct job *job)
     describe_strings(codec, &job->setup);
     describe_strings(codec, &job->setup_env);
     codec_flag(codec, &job->sends_root);
+    codec_flag(codec, &job->grants_sudo);
+    describe_strings(codec, &job->brought);
+    describe_strings(codec, &job->copied);
     describe_strings(codec, &job->authority);
     codec_text(codec, job->host_name, sizeof job->host_name);
     codec_number(codec, &job->unix_time_ns);
@@ -190,6 +193,8 @@ void job_free(struct job *job)
     strings_free(&job->setup_env);
     strings_free(&job->results);
     strings_free(&job->authority);
+    strings_free(&job->brought);
+    strings_free(&job->copied);
     strings_free(&job->known);
     strings_free(&job->global_ignores);
     strings_free(&job->arriving);

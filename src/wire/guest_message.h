@@ -110,6 +110,10 @@ struct job {
     struct strings setup_env; /* on top of `env`, for that alone */
     bool sends_root;          /* as a tar, after the setup */
     struct strings authority; /* the sandbox's CA certificate, if it has one */
+    bool grants_sudo;
+    /* Where the trees of STREAM_COPIES go, in this order. ~ is the user's home, and a path that
+     * does not end with a slash is what a tree's one file becomes. */
+    struct strings brought, copied;
     char host_name[64];
     uint64_t unix_time_ns;
     uint8_t seed[SEED_SIZE];
@@ -134,6 +138,11 @@ static inline bool job_brings_files(const struct job *job)
 {
     return job->kind == JOB_COPY_IN || job->kind == JOB_SYNC ||
            (job->has_workspace && !job->has_layer);
+}
+
+static inline bool job_has_copies(const struct job *job)
+{
+    return job->brought.count + job->copied.count > 0;
 }
 
 struct guest_message {

@@ -69,6 +69,7 @@ struct tree_target {
     bool overwrite;       /* otherwise it only creates, so the directory should be empty */
     const char *top_name; /* if set, what entries at the top are called instead */
     bool takes_todays_time;
+    bool keeps_newer; /* a file that is there stays, unless it is older than what comes */
 };
 
 /* Keeps no mode bit above 0777. */

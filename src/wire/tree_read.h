@@ -28,3 +28,6 @@ MUST_CHECK bool tree_read_item(struct tree_reader *reader, size_t depth, struct 
 /* Of a file. It is valid until the next call, and empty at the file's end. */
 MUST_CHECK bool tree_read_chunk(struct tree_reader *reader, struct reader *chunk);
 MUST_CHECK bool tree_read_link(struct tree_reader *reader, char target[PATH_MAX]);
+
+/* As tree_unpack_to(), for one of several trees in a row. */
+MUST_CHECK bool tree_unpack_next(struct tree_reader *reader, const struct tree_target *target);

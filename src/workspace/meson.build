@@ -1,4 +1,5 @@
 workspace_sources = files(
+  'copies.c', 'credentials.c',
   'binary_patch.c', 'change_report.c', 'changes.c', 'copy_in.c', 'doubt.c', 'git_config.c',
   'git_copy.c', 'git_identity.c', 'git_ignore.c', 'hazards.c', 'journal.c', 'line_diff.c',
   'manifest.c', 'notes.c', 'outlook.c', 'outlook_links.c', 'replace.c', 'repository.c',

@@ -115,6 +115,51 @@ bool secrets_are_for_setup(const struct secrets *secrets)
     return false;
 }
 
+struct secret *secrets_find(const struct secrets *secrets, const char *variable)
+{
+    for (size_t i = 0; i < secrets->count; i++)
+        if (text_equal(secrets->items[i]->variable, variable))
+            return secrets->items[i];
+    return NULL;
+}
+
+static void secret_free(struct secret *secret)
+{
+    if (secret->value)
+        explicit_bzero(secret->value, VALUE_ROOM);
+    strings_free(&secret->headers);
+    free(secret->command);
+    free(secret);
+}
+
+void secrets_forget_if_hostless(struct secrets *secrets, const char *variable)
+{
+    struct secret *secret = secrets_find(secrets, variable);
+    size_t kept = 0;
+    if (!secret || secret->is_for_setup || secret->is_for_command)
+        return;
+    for (size_t i = 0; i < secrets->count; i++)
+        if (secrets->items[i] != secret)
+            secrets->items[kept++] = secrets->items[i];
+    secrets->count = kept;
+    secret_free(secret);
+}
+
+void secrets_keep_only(struct secrets *secrets, enum secret_users users)
+{
+    size_t kept = 0;
+    for (size_t i = 0; i < secrets->host_count; i++)
+        if (secrets->hosts[i].is_for_setup == (users == SECRETS_OF_SETUP))
+            secrets->hosts[kept++] = secrets->hosts[i];
+    secrets->host_count = kept;
+    for (size_t i = secrets->count; i-- > 0;) {
+        struct secret *secret = secrets->items[i];
+        secret->is_for_setup &= users == SECRETS_OF_SETUP;
+        secret->is_for_command &= users == SECRETS_OF_COMMAND;
+        secrets_forget_if_hostless(secrets, secret->variable);
+    }
+}
+
 bool secrets_set_header(struct secrets *secrets, const char *assignment, struct error *error)
 {
     const char *header;
@@ -355,11 +400,8 @@ void secrets_wipe_values(struct secrets *secrets)
 void secrets_free(struct secrets *secrets)
 {
     secrets_wipe_values(secrets);
-    for (size_t i = 0; i < secrets->count; i++) {
-        strings_free(&secrets->items[i]->headers);
-        free(secrets->items[i]->command);
-        free(secrets->items[i]);
-    }
+    for (size_t i = 0; i < secrets->count; i++)
+        secret_free(secrets->items[i]);
     free(secrets->hosts);
     *secrets = (struct secrets){0};
 }

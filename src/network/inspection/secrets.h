@@ -48,6 +48,18 @@ MUST_CHECK bool secrets_set_placeholder(struct secrets *secrets, const char *ass
 void secrets_renew_placeholders(struct secrets *secrets);
 
 bool secrets_are_for_setup(const struct secrets *secrets);
+/* NULL if there is none. */
+struct secret *secrets_find(const struct secrets *secrets, const char *variable);
+/* For one that only has a header or a command. */
+void secrets_forget_if_hostless(struct secrets *secrets, const char *variable);
+
+enum secret_users {
+    SECRETS_OF_SETUP,
+    SECRETS_OF_COMMAND
+};
+
+/* For a sandbox that has only the one or the other. The values of the rest are wiped. */
+void secrets_keep_only(struct secrets *secrets, enum secret_users users);
 
 /* Call it before any child starts. Makes this process undumpable, and moves the values out of its
  * environment. A later call only checks the hosts against the policies. */
