@@ -10,6 +10,7 @@ extern const struct command command_audit, command_report;
 extern const struct command command_advisories_update, command_advisories_import;
 extern const struct command command_advisories_ls;
 extern const struct command command_kernel_update, command_kernel_download, command_kernel_show;
+extern const struct command command_volume_create, command_volume_ls, command_volume_rm;
 extern const struct command command_doctor;
 
 /* Prints the error and returns `status`. */

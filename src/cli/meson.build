@@ -5,4 +5,4 @@ cli_sources = request_sources + files(
   'events.c', 'evidence.c', 'fleet.c', 'gate.c', 'gate_check.c', 'image.c', 'kernel.c', 'main.c',
   'port.c',
   'mcp.c', 'options.c', 'policy.c', 'ps.c', 'quarantine.c', 'report.c', 'run.c', 'stop.c',
-  'sync.c')
+  'sync.c', 'volume.c')

@@ -16,7 +16,7 @@ MUST_CHECK bool mount_all(const struct mount_point *points, size_t count, struct
 /* The same for the disk with that serial number, which is the source. */
 MUST_CHECK bool disk_mount(const char *serial, struct mount_point point, struct error *error);
 bool disk_exists(const char *serial);
-/* Notes a mount whose files are none of the root's, so that a saved image leaves them out. */
+/* Notes a directory whose files are none of the root's, so that a saved image leaves them out. */
 void mount_note_as_lent(const char *target);
 bool mount_is_lent(const char *real_path);
 

@@ -8,3 +8,4 @@ init_sources = files(
   '../base/io.c', '../base/loop.c', '../base/process.c', '../base/text.c', '../base/units.c',
   '../wire/channel.c', '../wire/guest_message.c', '../wire/selection.c', '../wire/tree_pack.c',
   '../wire/tree_read.c', '../wire/tree_unpack.c')
+init_sources += files('containers.c', 'mapped_mount.c', 'volumes.c')

@@ -10,6 +10,7 @@
 #include <unistd.h>
 
 #include "base/files.h"
+#include "init/containers.h"
 #include "init/modules.h"
 
 #define HOSTS "::1 localhost\n127.0.0.1 localhost "
@@ -17,6 +18,7 @@
 
 enum {
     DEVICE_WAIT_MS = 20 * 1000,
+    DEVICES_MAX = 24, /* as microvm has */
     WARMED_MAX = 2 * MIB,
     WIPED_SIZE = 32 * MIB
 };
@@ -26,7 +28,7 @@ static int open_port(struct error *error)
 {
     bool has_devices = path_exists("/dev/vda");
     for (int waited = 0; has_devices && waited < DEVICE_WAIT_MS; waited++) {
-        for (int device = 0; device < 8; device++) {
+        for (int device = 0; device < DEVICES_MAX; device++) {
             char path[32];
             text_format(path, sizeof path, "/dev/vport%dp1", device);
             int fd = open(path, O_RDWR | O_CLOEXEC);
@@ -76,8 +78,7 @@ static bool mount_kernel_interfaces(struct error *error)
     return true;
 }
 
-/* Linux would hold a write in memory for half a minute, and a crash would lose it. */
-static bool write_back_soon(struct error *error)
+bool system_write_back_soon(struct error *error)
 {
     return write_file("/proc/sys/vm/dirty_expire_centisecs", "100", 3, 0, error) &&
            write_file("/proc/sys/vm/dirty_writeback_centisecs", "100", 3, 0, error);
@@ -98,9 +99,10 @@ bool system_mount_root(struct error *error)
 {
     if (!disks_enter_root(error) || !mount_kernel_interfaces(error))
         return false;
+    containers_prepare();
     if (disk_use() == DISK_READ)
         return true;
-    if (disk_is_kept() && !write_back_soon(error))
+    if (disk_is_kept() && !system_write_back_soon(error))
         return false;
     mkdir("/etc", 0755);
     mkdir("/root", 0700);

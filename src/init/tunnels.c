@@ -4,6 +4,7 @@
 #include <netinet/tcp.h>
 #include <unistd.h>
 
+#include "init/containers.h"
 #include "wire/names.h"
 
 static bool is_open[TUNNELS_MAX];
@@ -62,6 +63,8 @@ static int connect_to_port(uint16_t port)
 void tunnels_open(struct worker *first, const struct guest_message *request)
 {
     is_open[request->tunnel] = true;
+    if (!request->port) /* an earlier job may have installed an engine */
+        containers_offer(&first->loop, &first->job);
     channel_attach_tunnel(&first->channel, request->tunnel, true,
                           request->port ? connect_to_port(request->port)
                                         : start_worker(&first->job));

@@ -10,11 +10,13 @@
 #include <sys/wait.h>
 #include <unistd.h>
 
+#include "init/containers.h"
 #include "init/memory.h"
 #include "init/sudo.h"
 #include "init/system.h"
 #include "init/tasks.h"
 #include "init/trust.h"
+#include "init/volumes.h"
 
 static bool is_process_one(void)
 {
@@ -283,6 +285,8 @@ static bool prepare_sandbox(struct worker *worker, struct error *error)
         return false;
     if (job_brings_files(job) && !take_files(worker, "the workspace", error))
         return false;
+    if (!volumes_mount(job, error))
+        return false;
     if (disk_use() == DISK_KEPT)
         sync();
     guest_message_send(&worker->channel, &(struct guest_message){.type = GUEST_PREPARED});
@@ -295,8 +299,10 @@ static bool prepare_user(struct worker *worker, struct error *error)
     const struct job *job = &worker->job;
     if ((job->grants_sudo && !sudo_grant(job->user, error)) ||
         !account_find(job->user, &worker->account, error) ||
-        !workspace_hand_over(&worker->account, error))
+        !workspace_hand_over(&worker->account, error) ||
+        !volumes_hand_over(job, &worker->account, error))
         return false;
+    containers_offer(&worker->loop, job);
     return !job_has_copies(job) ||
            copy_files(worker, task_unpack_copies, worker->copies_fd, -1, error) ||
            fail_within(error, "cannot copy the files in");
@@ -346,7 +352,7 @@ void worker_finish(struct worker *worker, bool done, const struct error *error)
     if (!done)
         text_format(last.text, sizeof last.text, "%s", error->text);
     /* Also after a diff: what is applied from it must not be lost here, and so be taken back. */
-    if (disk_is_kept() && worker->job.kind != JOB_COPY_OUT)
+    if ((disk_is_kept() || volumes_are_written()) && worker->job.kind != JOB_COPY_OUT)
         sync();
     guest_message_send(&worker->channel, &last);
     for (;;)

@@ -2,13 +2,12 @@
 
 #include <fcntl.h>
 #include <ftw.h>
-#include <sched.h>
 #include <sys/mount.h>
 #include <sys/stat.h>
 #include <unistd.h>
 
-#include "base/process.h"
 #include "init/disks.h"
+#include "init/mapped_mount.h"
 
 #define MAPPED_LOWER OUTER_ROOT "/mapped-layer"
 #define WORK OUTER_ROOT "/scratch/workspace-work"
@@ -48,58 +47,15 @@ bool workspace_lay_over_layer(struct error *error)
     return mount_overlay(WORKSPACE_LOWER, error);
 }
 
-static bool enter_user_namespace(const void *context, struct error *error)
-{
-    (void)context;
-    return unshare(CLONE_NEWUSER) == 0 || fail_errno(error, "cannot make a user namespace");
-}
-
-static int wait_for_ever(const void *context)
-{
-    (void)context;
-    return pause();
-}
-
-static bool map_root_to(pid_t pid, const char *file, unsigned id, struct error *error)
-{
-    char path[64], line[32];
-    text_format(path, sizeof path, "/proc/%d/%s", pid, file);
-    text_format(line, sizeof line, "0 %u 1", id);
-    return write_file(path, line, strlen(line), 0, error);
-}
-
-/* A user namespace in which root is `account`; or -1. */
-static int open_mapping(const struct account *account, struct error *error)
-{
-    const struct spawn spawn = {.argv = (const char *[]){"a mapping", NULL},
-                                .before_exec = enter_user_namespace,
-                                .run = wait_for_ever};
-    struct child holder;
-    char path[64];
-    if (!child_spawn(&spawn, &holder, error))
-        return -1;
-    text_format(path, sizeof path, "/proc/%d/ns/user", holder.pid);
-    bool is_mapped = map_root_to(holder.pid, "uid_map", account->user, error) &&
-                     map_root_to(holder.pid, "gid_map", account->groups[0], error);
-    int mapping_fd = is_mapped ? open(path, O_RDONLY | O_CLOEXEC) : -1;
-    child_kill(&holder);
-    return mapping_fd;
-}
-
 /* A chown would copy every file out of the layer. A mapped mount changes all owners at once. */
 static bool mount_mapped(const struct account *account, struct error *error)
 {
-    AUTO_CLOSE int mapping_fd = open_mapping(account, error);
-    if (mapping_fd < 0)
-        return false;
-    struct mount_attr mapping = {.attr_set = MOUNT_ATTR_IDMAP, .userns_fd = (unsigned)mapping_fd};
-    AUTO_CLOSE int tree = open_tree(AT_FDCWD, WORKSPACE_LOWER, OPEN_TREE_CLONE | OPEN_TREE_CLOEXEC);
+    char user[32], group[32];
+    text_format(user, sizeof user, "0 %u 1", account->user);
+    text_format(group, sizeof group, "0 %u 1", account->groups[0]);
     mkdir(MAPPED_LOWER, 0755);
-    if (mount_setattr(tree, "", AT_EMPTY_PATH, &mapping, sizeof mapping) < 0 ||
-        move_mount(tree, "", OUTER_ROOT_FD, path_last(MAPPED_LOWER), MOVE_MOUNT_F_EMPTY_PATH) < 0)
-        return fail_errno(error,
-                          "cannot map its owner, for which the kernel must be 5.19 or later");
-    return mount_overlay(MAPPED_LOWER, error);
+    return mount_with_owners(WORKSPACE_LOWER, MAPPED_LOWER, user, group, error) &&
+           mount_overlay(MAPPED_LOWER, error);
 }
 
 /* nftw() passes no context. */

@@ -12,6 +12,7 @@ operations_sources = files(
   'ports.c',
   'option_values.c', 'option_writers.c', 'review.c', 'run.c', 'run_options.c', 'serve_git.c',
   'specification.c', 'specification_assumed.c', 'start.c', 'stop.c', 'sweep_images.c', 'sync.c')
+operations_sources += files('volume.c')
 operations_needs = [supervisor]
 operations = declare_dependency(include_directories: headers, dependencies: operations_needs,
   link_with: static_library('operations', operations_sources, shipped_profiles,

@@ -31,5 +31,6 @@ MUST_CHECK bool operation_remove(const char *name, bool force, struct error *err
 /* For good, with a duration of 0. */
 MUST_CHECK bool operation_allow(const char *name, const char *rule, uint64_t duration_ms,
                                 struct error *error);
+MUST_CHECK bool operation_create_volume(const char *name, uint64_t size, struct error *error);
 /* Removes the files of images that have lost their name, unless a sandbox still needs them. */
 void operation_sweep_images(void);

@@ -139,3 +139,8 @@ bool set_proxy_had_password(void *field, const char *value, struct error *error)
     proxy->had_password = !proxy->credentials[0];
     return true;
 }
+
+bool add_volume(void *field, const char *value, struct error *error)
+{
+    return attached_volumes_add(field, value, error);
+}

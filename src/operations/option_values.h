@@ -9,6 +9,7 @@ option_setter add_result;              /* the `wanted` of a struct results */
 option_setter add_copied, add_brought; /* struct strings */
 option_setter add_secret_choice;       /* struct strings */
 option_setter add_port;                /* struct published_ports */
+option_setter add_volume;              /* struct attached_volumes */
 option_setter add_label;               /* json_t * */
 option_setter set_accelerator;         /* enum accelerator */
 option_setter set_user;                /* char[USER_SIZE] */
@@ -26,7 +27,7 @@ typedef void option_writer(const void *field, struct strings *values);
 option_writer write_flag, write_text, write_characters, write_strings;
 option_writer write_host_path; /* const char *, made absolute */
 option_writer write_count, write_size, write_duration, write_accelerator;
-option_writer write_ports, write_labels;
+option_writer write_ports, write_volumes, write_labels;
 option_writer write_allows, write_denials;
 option_writer write_stored_rules; /* both kinds, with where each is from */
 option_writer write_secret_hosts, write_secret_headers, write_placeholders;

@@ -148,3 +148,11 @@ void write_proxy_had_password(const void *field, struct strings *values)
     if ((proxy->credentials[0] || proxy->had_password) && !proxy->is_from_environment)
         strings_add(values, "");
 }
+
+void write_volumes(const void *field, struct strings *values)
+{
+    const struct attached_volumes *volumes = field;
+    for (size_t i = 0; i < volumes->count; i++)
+        strings_add_format(values, "%s:%s%s", volumes->items[i].name, volumes->items[i].path,
+                           volumes->items[i].is_read_only ? ":ro" : "");
+}

@@ -8,8 +8,9 @@
 #include "vmm/scratch.h"
 #include "vmm/template_failures.h"
 
-void boot_init(struct boot *boot, struct machine *machine)
+void boot_init(struct boot *boot, struct machine *machine, const struct attached_volumes *volumes)
 {
+    boot->volumes = volumes;
     boot->machine = machine;
     boot->disk = boot->console_log = boot->layer = -1;
 }
@@ -64,10 +65,24 @@ static int start_qemu(struct boot *boot, struct supervisor *supervisor, int imag
                                          boot->disk, -1});
     vmm_add_disk(&devices, (struct disk){SERIAL_WORKSPACE, DISK_READ_ONLY, boot->layer, -1});
     vmm_add_disk(&devices, (struct disk){SERIAL_MODULES, DISK_READ_ONLY, modules, -1});
-    if (!vmm_start(&boot->vmm, supervisor->loop, boot->machine, &devices, error))
+    struct passed_fds own = {0};
+    bool started = attached_volumes_plug(boot->volumes, boot->machine->becomes_template, &devices,
+                                         &own, error) &&
+                   vmm_start(&boot->vmm, supervisor->loop, boot->machine, &devices, error);
+    passed_fds_close(&own);
+    if (!started)
         return -1;
     network_attach(&supervisor->network, take_fd(&link));
     return take_fd(&channel);
+}
+
+static void make_way_for_another_qemu(struct boot *boot, struct supervisor *supervisor,
+                                      struct error *error)
+{
+    vmm_stop(&boot->vmm);
+    while (supervisor->network.has_link && !supervisor->quarantined &&
+           supervisor_check(supervisor, error))
+        loop_turn(supervisor->loop, false);
 }
 
 static int restore(struct boot *boot, struct supervisor *supervisor, int image, struct error *error)
@@ -85,11 +100,17 @@ static int restore(struct boot *boot, struct supervisor *supervisor, int image, 
         template_failures_add(boot->template.path, 1, "QEMU did not restore what it had saved");
     /* The next run makes it again: this one's workspace is on its way to the guest's disk. */
     template_discard(&boot->template);
-    vmm_stop(&boot->vmm);
-    while (supervisor->network.has_link && !supervisor->quarantined &&
-           supervisor_check(supervisor, error))
-        loop_turn(supervisor->loop, false);
+    make_way_for_another_qemu(boot, supervisor, error);
     return -1;
+}
+
+static bool find_template(struct boot *boot, const struct image *image)
+{
+    char disks[sizeof image->digest + VOLUMES_MAX * 24];
+    text_format(disks, sizeof disks, "%s", image->digest);
+    for (size_t i = 0; i < boot->volumes->count; i++)
+        text_format(disks + strlen(disks), 24, " %ju", (uintmax_t)boot->volumes->items[i].size);
+    return template_find(&boot->template, boot->machine, disks);
 }
 
 bool boot_will_save_template(struct boot *boot, const struct image *image, bool cold)
@@ -97,8 +118,7 @@ bool boot_will_save_template(struct boot *boot, const struct image *image, bool 
     struct machine *machine = boot->machine;
     if (cold || machine->disk_use == DISK_REOPENED)
         return false;
-    machine->becomes_template =
-        !template_find(&boot->template, machine, image->digest) && boot->template.path[0];
+    machine->becomes_template = !find_template(boot, image) && boot->template.path[0];
     return machine->becomes_template;
 }
 
@@ -122,6 +142,43 @@ int boot_start(struct boot *boot, struct supervisor *supervisor, const struct im
         !scratch_format(boot->disk, machine->disk_use == DISK_KEPT, error))
         return -1;
     return start_qemu(boot, supervisor, image->fd, error);
+}
+
+struct greeting {
+    struct watch channel;
+    bool has_come;
+};
+
+static void stop_waiting(struct watch *channel, uint32_t events)
+{
+    (void)events;
+    CONTAINER_OF(channel, struct greeting, channel)->has_come = true;
+}
+
+bool boot_save_template_apart(struct boot *boot, struct supervisor *supervisor,
+                              const struct session *session, const struct image *image,
+                              struct error *error)
+{
+    uint8_t bytes[GREETING_SIZE];
+    struct greeting greeting = {.channel = {.ready = stop_waiting}};
+    if ((greeting.channel.fd = boot_start(boot, supervisor, image, error)) < 0)
+        return false;
+    watch_set(supervisor->loop, &greeting.channel, EPOLLIN);
+    bool is_well = true;
+    while (!greeting.has_come && is_well && session_is_open(session) && !supervisor->quarantined) {
+        loop_turn(supervisor->loop, false);
+        is_well = supervisor_check(supervisor, error) && vmm_check(&boot->vmm, error);
+    }
+    if (is_well && greeting.has_come && !supervisor->quarantined &&
+        read_fully(greeting.channel.fd, bytes, sizeof bytes) == sizeof bytes)
+        is_well = boot_keep_template(boot, error);
+    watch_close(supervisor->loop, &greeting.channel);
+    boot->machine->becomes_template = false;
+    if (!is_well)
+        return false;
+    make_way_for_another_qemu(boot, supervisor, error);
+    find_template(boot, image);
+    return true;
 }
 
 bool boot_keep_template(struct boot *boot, struct error *error)

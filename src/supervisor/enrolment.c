@@ -22,16 +22,16 @@ static json_t *describe(const struct run *run)
     const char *workspace = plan->session.workspace.path;
     if (run->supervisor.entry.record)
         workspace = text_at(run->supervisor.entry.record, "workspace");
-    return json_pack("{ss so so so so so so ss so sb so so}", "kind", "sandbox", "name",
-                     json_text_or_null(plan->name), "labels",
-                     plan->labels ? json_incref(plan->labels) : json_object(), "program",
-                     json_text_or_null(job->argv.count ? job->argv.items[0] : NULL), "image",
-                     json_text(plan->image_name), "image_digest",
-                     json_text_or_null(plan->image.digest), "kernel",
-                     json_text(plan->machine.kernel.version), "accel",
-                     accelerator_name(plan->machine.accelerator), "workspace",
-                     json_text_or_null(workspace), "workspace_layer", job->has_layer, "ports",
-                     published_ports_json(&plan->ports), "env", variable_names(&job->env));
+    return json_pack(
+        "{ss so so so so so so ss so sb so so so}", "kind", "sandbox", "name",
+        json_text_or_null(plan->name), "labels",
+        plan->labels ? json_incref(plan->labels) : json_object(), "program",
+        json_text_or_null(job->argv.count ? job->argv.items[0] : NULL), "image",
+        json_text(plan->image_name), "image_digest", json_text_or_null(plan->image.digest),
+        "kernel", json_text(plan->machine.kernel.version), "accel",
+        accelerator_name(plan->machine.accelerator), "workspace", json_text_or_null(workspace),
+        "workspace_layer", job->has_layer, "ports", published_ports_json(&plan->ports), "env",
+        variable_names(&job->env), "volumes", attached_volumes_json(&plan->volumes));
 }
 
 static json_t *first_record(const struct sandbox_plan *plan)
@@ -116,6 +116,10 @@ void run_report(struct run *run, bool is_synced)
     if (should_free_its_name(run))
         json_object_set_new(record, "kept", json_false());
     json_object_set_new(record, "synced", json_boolean(is_synced));
+    if (!is_synced && !plan->name && attached_volumes_are_written(&plan->volumes)) {
+        json_object_set_new(outcome->details, "writes_may_be_missing", json_true());
+        say("the sandbox did not end cleanly, so its last writes to its volumes may be missing");
+    }
     if (!is_synced && plan->name && flag_at(record, "kept")) {
         json_object_set_new(outcome->details, "writes_may_be_missing", json_true());
         say(WRITES_MAY_BE_MISSING, plan->name);

@@ -1,4 +1,7 @@
-/* Ending a guest whose disk is kept: what it has not written out yet is the user's work. */
+/* Ending a guest whose disk is kept, or that writes to a volume: what it has not written out yet is
+ * the user's work. */
+#include <sys/stat.h>
+
 #include "store/disk_activity.h"
 #include "supervisor/run.h"
 
@@ -19,7 +22,8 @@ bool run_halt(struct run *run)
     /* Nothing but a job writes what could be missed, and a job syncs before it finishes. */
     if (guest->phase <= PHASE_GREETED || guest->phase == PHASE_FINISHED)
         return true;
-    if (!run->plan->name || run->supervisor.quarantined)
+    bool writes_last = run->plan->name || attached_volumes_are_written(&run->plan->volumes);
+    if (!writes_last || run->supervisor.quarantined)
         return false;
     struct disk_activity activity = disk_activity_begin(run->supervisor.entry.directory);
     guest->halted = false;
@@ -28,6 +32,9 @@ bool run_halt(struct run *run)
            disk_activity_goes_on(&activity, 0)) {
         timer_start(&run->session.loop, &look, LOOK_INTERVAL_MS);
         loop_turn(&run->session.loop, false);
+        /* All who wait for the halt look at the sandbox's own disk. */
+        if (attached_volumes_have_changed(&run->plan->volumes))
+            futimens(run->boot.disk, NULL);
     }
     timer_stop(&look);
     return guest->halted;

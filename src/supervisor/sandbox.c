@@ -89,6 +89,8 @@ static bool start(struct run *run, struct error *error)
     job->has_layer = plan->kept ? record_has_layer(plan->kept->record, plan->kept->directory)
                                 : job->has_workspace && plan->machine.kernel.has_erofs;
     if (!run_enrol(run, error) ||
+        !attached_volumes_claim(&plan->volumes, run->supervisor.log.id, plan->kept != NULL, job,
+                                error) ||
         !supervisor_start_network(&run->supervisor, config, -1, job->setup.count > 0, error))
         return false;
     env_inherit(&job->env, &plan->default_env);
@@ -98,7 +100,10 @@ static bool start(struct run *run, struct error *error)
         return false;
     if (!session_start_copiers(&run->session, error) || !start_layer(run, error))
         return false;
-    if (!boot_will_save_template(&run->boot, &plan->image, plan->cold))
+    if (boot_will_save_template(&run->boot, &plan->image, plan->cold) && plan->volumes.count > 0 &&
+        !boot_save_template_apart(&run->boot, &run->supervisor, &run->session, &plan->image, error))
+        return false;
+    if (!plan->machine.becomes_template)
         layer_go_ahead(&run->layer);
     int channel = boot_start(&run->boot, &run->supervisor, &plan->image, error);
     if (channel < 0 || !session_connect(&run->session, channel, error))
@@ -190,6 +195,7 @@ static void stop(struct run *run)
     layer_close(&run->layer);
     bool is_synced = run_halt(run);
     boot_stop(&run->boot, kind == OUTCOME_ERROR && !session->guest.awake);
+    attached_volumes_release(&run->plan->volumes);
     session_stop(session);
     session_deliver(session);
     run_report(run, is_synced);
@@ -205,7 +211,7 @@ void sandbox_run(struct sandbox_plan *plan, struct outcome *outcome)
     run->root_fd = -1;
     run->boot_timeout.fire = boot_timed_out;
     layer_init(&run->layer, plan->name != NULL);
-    boot_init(&run->boot, &plan->machine);
+    boot_init(&run->boot, &plan->machine, &plan->volumes);
     run->boot.template.timeout_ms = plan->session.timeout_ms;
     run->supervisor.hold = hold;
     run->supervisor.open_memory = open_memory;

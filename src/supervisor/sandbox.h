@@ -6,6 +6,7 @@
 #include "network/access.h"
 #include "store/registry.h"
 #include "supervisor/ports.h"
+#include "supervisor/volumes.h"
 #include "vmm/vmm.h"
 
 struct sandbox_plan {
@@ -23,6 +24,7 @@ struct sandbox_plan {
     const char *name;
     json_t *labels;
     struct published_ports ports;
+    struct attached_volumes volumes;
     struct buffer specification; /* to be stored, if it has a name */
     /* For a later run, the sandbox's claimed entry, which the run takes over. */
     struct sandbox_entry *kept;

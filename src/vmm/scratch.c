@@ -17,13 +17,13 @@ int scratch_create(const char *path, uint64_t size, struct error *error)
     return -1;
 }
 
-bool scratch_format(int fd, bool is_kept, struct error *error)
+static bool make_file_system(int fd, const char *journal, struct error *error)
 {
     char program[PATH_MAX];
     if (!tool_find(&tool_mke2fs, program, error))
         return false;
-    /* Only a disk that outlives its guest needs a journal. The features are
-     * spelled out because the host's defaults may be newer than the guest's kernel. */
+    /* The features are spelled out because the host's defaults may be newer than the guest's
+     * kernel. */
     static const char features[] =
         "-Onone,extent,dir_index,filetype,flex_bg,large_file,huge_file,dir_nlink,extra_isize,"
         "ext_attr,sparse_super,sparse_super2,uninit_bg";
@@ -35,11 +35,24 @@ bool scratch_format(int fd, bool is_kept, struct error *error)
         "-i8192",
         "-m0",
         features,
-        is_kept ? "-Ohas_journal" : "-O^has_journal",
+        journal,
         "-Elazy_itable_init=1,lazy_journal_init=1,nodiscard,num_backup_sb=0,root_owner=0:0",
         "/proc/self/fd/3",
         NULL};
     const struct spawn spawn = {.argv = argv, .fds = (int[]){-1, -1, -1, fd}, .fd_count = 4};
-    return child_run(&spawn, NULL, error) ||
+    return child_run(&spawn, NULL, error);
+}
+
+/* Only a disk that outlives its guest needs a journal. */
+bool scratch_format(int fd, bool is_kept, struct error *error)
+{
+    return make_file_system(fd, is_kept ? "-Ohas_journal" : "-O^has_journal", error) ||
            fail(error, "cannot make the sandbox's disk; the host's may be full: %s", error->text);
+}
+
+/* A small journal, since a reader replays it into the host's memory. */
+bool scratch_format_volume(int fd, struct error *error)
+{
+    return make_file_system(fd, "-Jsize=32", error) ||
+           fail(error, "cannot make the volume; the host's disk may be full: %s", error->text);
 }

@@ -59,7 +59,7 @@ int top_layer_create(uint64_t disk_size, struct error *error)
     AUTO_FREE uint16_t *refcounts = allocate(clusters, sizeof *refcounts);
     for (size_t i = 0; i < clusters; i++)
         refcounts[i] = htobe16(1);
-    AUTO_CLOSE int fd = memfd_create("top-layer", MFD_CLOEXEC);
+    AUTO_CLOSE int fd = memfd_create("top-layer", MFD_CLOEXEC | MFD_ALLOW_SEALING);
     if (fd >= 0 && ftruncate(fd, (off_t)(clusters * CLUSTER)) == 0 &&
         put(fd, 0, &header, sizeof header) &&
         put(fd, REFCOUNT_TABLE_CLUSTER, &refcount_table, sizeof refcount_table) &&

@@ -133,8 +133,8 @@ static void add_devices(struct strings *argv, struct descriptors *given,
     OPTION(argv, "-mon", "chardev=monitor,mode=control");
 }
 
-static bool prepare_jail(struct launch *launch, const struct machine *machine, size_t disk_count,
-                         struct error *error)
+static bool prepare_jail(struct launch *launch, const struct machine *machine,
+                         const struct vmm_devices *devices, struct error *error)
 {
     if (!qemu_launch(launch, error))
         return false;
@@ -142,9 +142,10 @@ static bool prepare_jail(struct launch *launch, const struct machine *machine, s
     launch_grant(launch, machine->kernel.initrd, JAIL_READ);
     if (machine->accelerator == ACCEL_KVM)
         launch_grant(launch, "/dev/kvm", JAIL_DEVICE);
-    launch->jail.max_file_size = machine->disk_use == DISK_READ ? TOP_LAYER_MAX : machine->disk;
+    launch->jail.max_file_size =
+        machine->disk_use == DISK_READ ? TOP_LAYER_MAX : MAX(machine->disk, devices->largest_file);
     launch->jail.more_memory =
-        machine->memory + machine->cpus * MEMORY_PER_CPU + disk_count * MEMORY_PER_DISK;
+        machine->memory + machine->cpus * MEMORY_PER_CPU + devices->disk_count * MEMORY_PER_DISK;
     launch->jail.memory_file_size = machine->memory - machine->memory % MIB;
     return true;
 }
@@ -180,7 +181,7 @@ bool vmm_start(struct vmm *vmm, struct loop *loop, const struct machine *machine
     AUTO_CLOSE int console = -1, monitor = -1, errors = -1, memory = -1;
     int ours;
     enum board board;
-    if (!qemu_board(&board, error) || !prepare_jail(&launch, machine, devices->disk_count, error) ||
+    if (!qemu_board(&board, error) || !prepare_jail(&launch, machine, devices, error) ||
         !provide_memory(vmm, &launch, &memory, error) ||
         (errors = helper_prepare(&vmm->qemu, loop, error)) < 0)
         return false;

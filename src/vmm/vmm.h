@@ -33,7 +33,7 @@ struct disk {
 };
 
 enum {
-    DISKS_MAX = 4
+    DISKS_MAX = 4 + VOLUMES_MAX
 };
 
 /* The descriptors stay the caller's. A template needs the same disks in the same order. */
@@ -41,6 +41,7 @@ struct vmm_devices {
     int channel, network, console_log;
     struct disk disks[DISKS_MAX];
     size_t disk_count;
+    uint64_t largest_file; /* that QEMU writes, if that is not the scratch disk */
 };
 
 /* Unless it has no descriptor. */

@@ -46,6 +46,7 @@ static void describe_sandbox(struct codec *codec, struct job *job)
     describe_strings(codec, &job->brought);
     describe_strings(codec, &job->copied);
     describe_strings(codec, &job->authority);
+    describe_strings(codec, &job->volumes);
     codec_text(codec, job->host_name, sizeof job->host_name);
     codec_number(codec, &job->unix_time_ns);
     codec_bytes(codec, job->seed, SEED_SIZE);
@@ -195,6 +196,7 @@ void job_free(struct job *job)
     strings_free(&job->authority);
     strings_free(&job->brought);
     strings_free(&job->copied);
+    strings_free(&job->volumes);
     strings_free(&job->known);
     strings_free(&job->global_ignores);
     strings_free(&job->arriving);

@@ -13,6 +13,8 @@ enum {
     GREETING_SIZE = CHANNEL_HEADER_SIZE + 3,
     SEED_SIZE = 64,
     USER_SIZE = 256,
+    VOLUMES_MAX = 8,
+    VOLUME_PATH_MAX = 255,
 };
 
 /* A sandbox outlives an upgrade, so init's greeting says which of these it speaks. */
@@ -39,6 +41,13 @@ enum disk_use {
 #define SERIAL_MODULES "modules"
 #define SERIAL_SCRATCH "scratch"
 #define SERIAL_WORKSPACE "workspace"
+
+static inline const char *volume_serial(size_t index)
+{
+    static const char *const serials[VOLUMES_MAX] = {"volume0", "volume1", "volume2", "volume3",
+                                                     "volume4", "volume5", "volume6", "volume7"};
+    return serials[index];
+}
 
 enum guest_message_type {
     GUEST_HELLO,
@@ -114,6 +123,7 @@ struct job {
     /* Where the trees of STREAM_COPIES go, in this order. ~ is the user's home, and a path that
      * does not end with a slash is what a tree's one file becomes. */
     struct strings brought, copied;
+    struct strings volumes; /* "ro" or "rw" and then the path, in the order of their disks */
     char host_name[64];
     uint64_t unix_time_ns;
     uint8_t seed[SEED_SIZE];

@@ -17,6 +17,7 @@
 #include "recovery/targets.h"
 #include "store/orders.h"
 #include "store/quarantine.h"
+#include "store/volumes.h"
 
 enum {
     MEMORY_TIMEOUT_MS = 10 * 1000,
@@ -38,7 +39,8 @@ static const struct {
 struct collection {
     const struct export_request *request;
     struct targets targets;
-    struct strings ids; /* also of those that have left only events */
+    struct strings ids;     /* also of those that have left only events */
+    struct strings volumes; /* sorted; those that are in the bundle */
     int logs;
     struct bundle bundle;
     struct report report;
@@ -131,6 +133,31 @@ static bool add_memory(struct collection *collection, const struct sandbox_entry
     return true;
 }
 
+/* Each goes in once, with the first sandbox that has it. */
+static bool add_volumes(struct collection *collection, const struct sandbox_entry *entry,
+                        const char *id, struct error *error)
+{
+    size_t index;
+    const json_t *volume;
+    json_array_foreach (value_at(entry->record, "volumes"), index, volume) {
+        char member[sizeof "volume-" + VOLUME_NAME_MAX];
+        struct error refusal;
+        const char *name = text_at(volume, "name");
+        if (strings_sorted_contain(&collection->volumes, name))
+            continue;
+        strings_add(&collection->volumes, name);
+        strings_sort(&collection->volumes);
+        AUTO_CLOSE int fd = volume_open(name, true, &refusal);
+        text_format(member, sizeof member, "volume-%s", name);
+        if (fd < 0)
+            add_format(collection->gaps, "%s: %s", id, refusal.text);
+        else if (!add_file(collection, id, member, fd, size_of(collection, fd, id, member), true,
+                           error))
+            return false;
+    }
+    return true;
+}
+
 static bool add_directory(struct collection *collection, const struct sandbox_entry *entry,
                           const char *id, json_t *summary, struct error *error)
 {
@@ -152,7 +179,8 @@ static bool add_directory(struct collection *collection, const struct sandbox_en
                       error))
             return false;
     }
-    return !collection->request->memory || add_memory(collection, entry, id, error);
+    return add_volumes(collection, entry, id, error) &&
+           (!collection->request->memory || add_memory(collection, entry, id, error));
 }
 
 static bool add_sandbox(struct collection *collection, const char *id, struct error *error)
@@ -228,6 +256,7 @@ static void collection_close(struct collection *collection)
 {
     targets_close(&collection->targets);
     strings_free(&collection->ids);
+    strings_free(&collection->volumes);
     close_fd(&collection->logs);
     bundle_close(&collection->bundle);
     report_close(&collection->report);
