@@ -1,6 +1,7 @@
 """Fetches what the tests of secrets need: servers, and a guest root with stock clients."""
 import os
 import subprocess
+import sys
 import tempfile
 from pathlib import Path
 
@@ -8,6 +9,9 @@ from prepare import BUILD, HOME, dependency_of, make_debian_root
 
 SERVERS = BUILD / "servers-root"
 CLIENTS_TAR = BUILD / "clients-root.tar"
+DESKTOP_TAR = BUILD / "desktop-root.tar"
+DESKTOP = ("ca-certificates,chromium-headless-shell,default-jre-headless,nodejs,python3,sudo,"
+           f"tmux,libpython3.{sys.version_info.minor}-testsuite")
 CLIENTS = "apt,ca-certificates,curl,git,python3-pip,npm,default-jre-headless"
 
 
@@ -24,14 +28,17 @@ def fetch_servers() -> None:
         Path(work, "root").rename(SERVERS)
 
 
-def import_clients() -> None:
+def import_root(tar: Path, name: str) -> None:
     image = [str(BUILD / "plain/bulkhead"), "image"]
     env = {**os.environ, "BULKHEAD_HOME": str(HOME)}
-    if CLIENTS_TAR.exists() and b"clients" not in subprocess.check_output([*image, "ls"], env=env):
-        subprocess.check_call([*image, "import", str(CLIENTS_TAR), "clients"], env=env)
+    if tar.exists() and name.encode() not in subprocess.check_output([*image, "ls"], env=env):
+        subprocess.check_call([*image, "import", str(tar), name], env=env)
 
 
 if __name__ == "__main__":
     fetch_servers()
     make_debian_root(CLIENTS_TAR, CLIENTS)
-    import_clients()
+    import_root(CLIENTS_TAR, "clients")
+    if os.environ.get("BULKHEAD_TEST_SLOW"):
+        make_debian_root(DESKTOP_TAR, DESKTOP)
+        import_root(DESKTOP_TAR, "desktop")

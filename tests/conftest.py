@@ -9,6 +9,7 @@ from pathlib import Path
 import pytest
 
 import prepare
+import prepare_secrets
 import world
 from support.inspected_fixtures import stage  # noqa: F401
 from support.name_server import name_server  # noqa: F401
@@ -105,6 +106,15 @@ def debian(bulkhead, debian_store):
     """The arguments that choose an image with gcc, make, git, curl, python3 and ip."""
     (bulkhead.home / "state/images").symlink_to(debian_store)
     return ["--image", "debian"]
+
+
+@pytest.fixture
+def desktop(bulkhead):
+    """The same for an image with Chromium, Java, Node, sudo, tmux and Python's own tests."""
+    if not prepare_secrets.DESKTOP_TAR.exists():
+        pytest.skip("mmdebstrap could not make a Debian root here")
+    (bulkhead.home / "state/images").symlink_to(prepare.HOME / "state/images")
+    return ["--image", "desktop"]
 
 
 def pytest_unconfigure(config):

@@ -1,9 +1,8 @@
 # It is linked statically and without Jansson or OpenSSL, so it compiles what it shares by itself.
 init_sources = files(
-  'account.c', 'changes.c', 'commits.c', 'disks.c', 'ignore.c', 'java_store.c', 'main.c',
-  'memory.c', 'modules.c', 'network.c', 'root_tar.c', 'sync.c', 'system.c', 'tasks.c', 'trust.c', 'tunnels.c',
-  'worker.c', 'workspace.c',
-  'copies.c', 'sudo.c',
+  'account.c', 'changes.c', 'commits.c', 'copies.c', 'disks.c', 'encodings.c', 'ignore.c',
+  'java_store.c', 'main.c', 'memory.c', 'modules.c', 'network.c', 'nss_store.c', 'root_tar.c',
+  'sudo.c', 'sync.c', 'system.c', 'tasks.c', 'trust.c', 'tunnels.c', 'worker.c', 'workspace.c',
   '../base/base.c', '../base/buffer.c', '../base/error.c', '../base/files.c', '../base/home.c',
   '../base/io.c', '../base/loop.c', '../base/process.c', '../base/text.c', '../base/units.c',
   '../wire/channel.c', '../wire/guest_message.c', '../wire/selection.c', '../wire/tree_pack.c',

@@ -7,12 +7,17 @@
 #include "base/ca_bundles.h"
 #include "base/files.h"
 #include "init/java_store.h"
+#include "init/nss_store.h"
+#include "init/workspace.h"
 #include "wire/guest_message.h"
 
 #define OWN_DIRECTORY "/etc/bulkhead"
 #define OWN_CERTIFICATE OWN_DIRECTORY "/ca.pem"
 #define OWN_JAVA_STORE OWN_DIRECTORY "/truststore.jks"
+#define OWN_NSS_DIRECTORY OWN_DIRECTORY "/nssdb"
+#define OWN_NSS_STORE OWN_NSS_DIRECTORY "/cert9.db"
 #define ANCHOR "bulkhead-sandbox"
+#define SUDO_SETTINGS "/etc/sudoers.d/" ANCHOR
 #define LINKS_DIRECTORY "/etc/ssl/certs"
 #define FEDORA_DEFAULT_FILE "/etc/pki/tls/cert.pem"
 /* The detour tells our link from one that the image has brought. */
@@ -35,6 +40,14 @@ static const char *const bundle_variables[] = {
     "CARGO_HTTP_CAINFO",  "HTTPLIB2_CA_CERTS", "GRPC_DEFAULT_SSL_ROOTS_FILE_PATH"};
 /* Each names authorities to add. */
 static const char *const extra_variables[] = {"NODE_EXTRA_CA_CERTS", "DENO_CERT"};
+
+/* In a user's list of NSS modules, it opens our database beside their own, which stays untouched.
+ */
+static const char nss_module[] = "\nlibrary=libsoftokn3.so\nname=Bulkhead\n"
+                                 "parameters=configdir='sql:" OWN_NSS_DIRECTORY "' "
+                                 "tokenDescription='Bulkhead' flags=readOnly,noKeyDB,noModDB\n\n";
+static const char *const jdk_shelves[] = {"/usr/lib/jvm", "/usr/lib64/jvm", "/usr/java",
+                                          "/opt/java"};
 
 static struct strings amended, directories_made;
 
@@ -131,27 +144,60 @@ static void add_default_file(void)
         (void)!symlink(DEFAULT_FILE_TARGET, FEDORA_DEFAULT_FILE);
 }
 
-static void remove_default_file(void)
+static void remove_link_to(const char *path, const char *target)
 {
-    char target[PATH_MAX] = "";
-    if (readlink(FEDORA_DEFAULT_FILE, target, sizeof target - 1) > 0 &&
-        text_equal(target, DEFAULT_FILE_TARGET))
-        unlink(FEDORA_DEFAULT_FILE);
+    char found[PATH_MAX] = "";
+    if (readlink(path, found, sizeof found - 1) > 0 && text_equal(found, target))
+        unlink(path);
 }
 
-void trust_withdraw(void)
+/* Where each JDK looks for a store of the site's, which it then prefers to its own. */
+static void list_site_stores(const struct strings *env, struct strings *paths)
+{
+    AUTO_STRINGS struct strings homes = {0};
+    if (value_of(env, "JAVA_HOME"))
+        strings_add(&homes, value_of(env, "JAVA_HOME"));
+    for (size_t i = 0; i < COUNT_OF(jdk_shelves); i++) {
+        AUTO_STRINGS struct strings names = {0};
+        if (!list_directory(AT_FDCWD, jdk_shelves[i], &names))
+            continue;
+        for (size_t j = 0; j < names.count; j++)
+            strings_add_format(&homes, "%s/%s", jdk_shelves[i], names.items[j]);
+    }
+    for (size_t i = 0; i < homes.count; i++) {
+        if (homes.items[i][0] != '/' || path_within(homes.items[i], WORKSPACE))
+            continue;
+        strings_add_format(paths, "%s/lib/security/jssecacerts", homes.items[i]);
+        strings_add_format(paths, "%s/jre/lib/security/jssecacerts", homes.items[i]);
+    }
+}
+
+static void remove_site_stores(const struct strings *env)
+{
+    AUTO_STRINGS struct strings paths = {0};
+    list_site_stores(env, &paths);
+    for (size_t i = 0; i < paths.count; i++)
+        remove_link_to(paths.items[i], OWN_JAVA_STORE);
+}
+
+void trust_withdraw(const struct strings *env)
 {
     AUTO_BUFFER struct buffer pem = {0};
     if (!read_regular(OWN_CERTIFICATE, &pem) || pem.length == 0)
         return;
     for (size_t i = 0; i < COUNT_OF(ca_bundles); i++)
         take_out(ca_bundles[i], buffer_text(&pem));
-    for (size_t i = 0; i < amended.count; i++)
+    for (size_t i = 0; i < amended.count; i++) {
         take_out(amended.items[i], buffer_text(&pem));
+        take_out(amended.items[i], nss_module);
+    }
     for (size_t i = 0; i < COUNT_OF(anchors); i++)
         unlink(anchors[i][1]);
-    remove_default_file();
+    remove_link_to(FEDORA_DEFAULT_FILE, DEFAULT_FILE_TARGET);
+    remove_site_stores(env);
     remove_links();
+    unlink(SUDO_SETTINGS);
+    unlink(OWN_NSS_STORE);
     unlink(OWN_JAVA_STORE);
     unlink(OWN_CERTIFICATE);
     for (size_t i = directories_made.count; i > 0; i--)
@@ -168,14 +214,14 @@ static void point(struct strings *env, const char *variable, const char *path, c
     text_format(assignment, sizeof assignment, "%s=%s", variable, path);
     if (!own || !*own)
         env_set(env, assignment);
-    else if (!text_equal(own, path) && !path_within(own, "/workspace"))
+    else if (!text_equal(own, path) && !path_within(own, WORKSPACE))
         amend(own, pem);
 }
 
 static bool install_for_java(const char *bundle, struct strings *env, struct error *error)
 {
     AUTO_BUFFER struct buffer contents = {0}, made = {0};
-    AUTO_STRINGS struct strings texts = {0};
+    AUTO_STRINGS struct strings texts = {0}, sites = {0};
     struct java_store store = {0};
     const char *home = value_of(env, "JAVA_HOME"), *options = value_of(env, "JAVA_TOOL_OPTIONS");
     strings_add_format(&texts, "%s/lib/security/cacerts", home ? home : "/nowhere");
@@ -193,7 +239,72 @@ static bool install_for_java(const char *bundle, struct strings *env, struct err
                        options ? " " : "", options ? options : "");
     if (!options || !strstr(options, JAVA_OPTION))
         env_set(env, texts.items[texts.count - 1]);
+    list_site_stores(env, &sites);
+    for (size_t i = 0; i < sites.count; i++)
+        (void)!symlink(OWN_JAVA_STORE, sites.items[i]);
     return put_file(OWN_JAVA_STORE, buffer_bytes(&made), made.length, error);
+}
+
+static void keep_under_sudo(struct buffer *settings, const char *variable, const char *value)
+{
+    char line[PATH_MAX];
+    text_format(line, sizeof line, "Defaults env_keep += \"%s=%s\"\n", variable, value);
+    buffer_append(settings, line, strlen(line));
+}
+
+/* Each is kept only with our value, so a user whom the image allows a few commands gains nothing.
+ */
+static bool install_for_sudo(const char *bundle, struct error *error)
+{
+    AUTO_BUFFER struct buffer settings = {0};
+    for (size_t i = 0; i < COUNT_OF(bundle_variables); i++)
+        keep_under_sudo(&settings, bundle_variables[i], bundle);
+    for (size_t i = 0; i < COUNT_OF(extra_variables); i++)
+        keep_under_sudo(&settings, extra_variables[i], OWN_CERTIFICATE);
+    keep_under_sudo(&settings, "JAVA_TOOL_OPTIONS", JAVA_OPTION OWN_JAVA_STORE);
+    if (!put_file(SUDO_SETTINGS, buffer_bytes(&settings), settings.length, error))
+        return false;
+    chmod(SUDO_SETTINGS, 0440);
+    return true;
+}
+
+/* Chromium takes ~/.pki if that exists, so making it would hide a database in the newer place. */
+static void add_nss_module(const char *home, uid_t user, gid_t group)
+{
+    char newer[PATH_MAX], path[PATH_MAX];
+    struct error ignored;
+    text_format(newer, sizeof newer, "%s/.local/share/pki/nssdb", home);
+    text_format(path, sizeof path, "%s/.pki/nssdb", home);
+    bool takes_newer = !path_exists(path) && path_exists(newer);
+    text_format(path, sizeof path, "%s/%s/nssdb/pkcs11.txt", home,
+                takes_newer ? ".local/share/pki" : ".pki");
+    if (home[0] != '/' || path_within(home, WORKSPACE) || !path_exists(home) ||
+        amend(path, nss_module))
+        return;
+    size_t first_made = directories_made.count;
+    if (!put_file(path, nss_module, strlen(nss_module), &ignored))
+        return;
+    strings_add(&amended, path);
+    (void)!lchown(path, user, group);
+    for (size_t i = first_made; i < directories_made.count; i++)
+        (void)!lchown(directories_made.items[i], user, group);
+}
+
+void trust_extend_to(const struct account *account, const struct strings *env)
+{
+    const char *home = value_of(env, "HOME");
+    if (path_exists(OWN_NSS_STORE))
+        add_nss_module(home ? home : account->home, account->user, account->groups[0]);
+}
+
+/* Root's is for sudo, and for the setup. */
+static bool install_for_nss(const char *pem, struct error *error)
+{
+    AUTO_BUFFER struct buffer store = {0};
+    if (!nss_store_make(pem, &store))
+        return true;
+    add_nss_module("/root", 0, 0);
+    return put_file(OWN_NSS_STORE, buffer_bytes(&store), store.length, error);
 }
 
 static bool install(const char *pem, struct strings *env, struct error *error)
@@ -214,7 +325,8 @@ static bool install(const char *pem, struct strings *env, struct error *error)
         point(env, bundle_variables[i], bundle, pem);
     for (size_t i = 0; i < COUNT_OF(extra_variables); i++)
         point(env, extra_variables[i], OWN_CERTIFICATE, pem);
-    return install_for_java(bundle, env, error);
+    return install_for_java(bundle, env, error) && install_for_sudo(bundle, error) &&
+           install_for_nss(pem, error);
 }
 
 bool trust_install(const char *ca_pem, struct strings *env, struct error *error)
@@ -222,7 +334,7 @@ bool trust_install(const char *ca_pem, struct strings *env, struct error *error)
     AUTO_BUFFER struct buffer earlier = {0};
     ca_pem = ca_pem ? ca_pem : "";
     if (read_regular(OWN_CERTIFICATE, &earlier) && !text_equal(buffer_text(&earlier), ca_pem))
-        trust_withdraw();
+        trust_withdraw(env);
     return !*ca_pem || install(ca_pem, env, error) ||
            fail(error, "cannot make the sandbox trust its certificate authority: %s", error->text);
 }

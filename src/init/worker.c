@@ -214,7 +214,7 @@ static bool run_setup(struct worker *worker, struct error *error)
     if (worker->task.status != 0)
         return true;
     if (worker->job.sends_root)
-        trust_withdraw();
+        trust_withdraw(&worker->job.env);
     if (worker->job.sends_root &&
         !copy_files(worker, task_pack_root, -1, open_stream(worker, STREAM_ROOT, STREAM_SENDS),
                     error))
@@ -232,6 +232,8 @@ static bool run_command(struct worker *worker, struct error *error)
     struct guest_message started = {.type = GUEST_STARTED};
     uint64_t victims = memory_victims();
     INVARIANT(make_pipe(&report, &report_out));
+    if (worker->job.argv.count > 0)
+        trust_extend_to(&worker->account, &worker->job.env);
     if (!start_task(worker, task_run_command, &errand,
                     (int[]){worker->stdin_fd, worker->stdout_fd, worker->stderr_fd, report_out},
                     error))

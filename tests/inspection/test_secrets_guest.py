@@ -1,7 +1,11 @@
 """Stock clients in real guests, against real servers."""
+import contextlib
+import hashlib
 import json
 import os
 import shutil
+import sqlite3
+import ssl
 import subprocess
 from pathlib import Path
 
@@ -11,6 +15,7 @@ import prepare
 import prepare_secrets
 from support.images import as_another_user
 from support.inspected import STARS, VALUE, certificate
+from support.kept import start, succeed
 from support.origin import BASIC, CLOSED, OPEN, Origin, write
 from support.product import ACCEL, PLAIN, children
 from support.servers import MIB, seeded_bytes
@@ -145,6 +150,46 @@ def test_stock_clients_work_with_a_secret_and_without(bulkhead, origin, clients,
         assert (origin.root / "proxy.log").read_text().count("): CONNECT ") >= len(flows)
 
 
+@SLOW
+@pytest.mark.timeout(1200)
+def test_chromium_and_programs_under_sudo_trust_the_ca_of_each_run(bulkhead, origin, desktop):
+    subprocess.check_call(["javac", "--release", "17", write(bulkhead.workspace / "Get.java", JAVA)])
+    write(origin.root / CLOSED / "page.html", "<p>seen by a browser</p>")
+    browse = ("chromium-headless-shell --no-sandbox --disable-gpu --no-zygote --dump-dom "
+              f"https://user:$TOKEN@{CLOSED}:{origin.port}/page.html")
+    url = f"https://{CLOSED}:{origin.port}/echo"
+    bulkhead.detach(*desktop, *origin.access(), "--name", "box", "--memory", "2G", "--user", "me",
+                    "--setup", """set -e; install -d -o 1000 /home/me
+                        echo me:*:1000:100::/home/me:/bin/sh >> /etc/passwd
+                        echo 'me ALL=NOPASSWD: ALL' > /etc/sudoers.d/me; chmod 440 /etc/sudoers.d/me""")
+
+    def run(script):
+        printed, complaints = bulkhead.spawn("exec", "box", "sh", "-c", script).communicate()
+        return (printed + complaints).decode()
+    assert "seen by a browser" in run(browse)
+    for java in "sudo env TOKEN=$TOKEN java", "env -i TOKEN=$TOKEN /usr/bin/java":
+        assert f"got Bearer {STARS}" in run(f"{java} -Xint Get {url}")
+    assert "401" in run(f"""sudo node -e 'https.get("{url}", r => console.log(r.statusCode))'""")
+    assert run("sudo visudo -cq; JAVA_TOOL_OPTIONS=-javaagent:own sudo env | grep JAVA") == ""
+    succeed(bulkhead, "stop", "box")
+    start(bulkhead, "box")
+    assert "seen by a browser" in run(browse)
+    assert "seen by a browser" in run(f"sudo {browse}")
+
+
+def test_the_store_for_nss_is_a_database_with_the_ca(bulkhead):
+    result = bulkhead.shell(
+        "cp /etc/bulkhead/ca.pem /etc/bulkhead/nssdb/cert9.db .; find ~/.pki -user 4321 -type f",
+        "--allow", "GET https://a.test/**", "--user", "4321", "-e", "HOME=/tmp", "--out", "ca.pem",
+        "--out", "cert9.db", "--out-dir", ".")
+    assert result.stdout == b"/tmp/.pki/nssdb/pkcs11.txt\n", result.stderr
+    der = ssl.PEM_cert_to_DER_cert((bulkhead.workspace / "ca.pem").read_text())
+    with contextlib.closing(sqlite3.connect(bulkhead.workspace / "cert9.db")) as store:
+        assert store.execute("PRAGMA integrity_check").fetchall() == [("ok",)]
+        assert store.execute("SELECT a11, ace5363b4 FROM nssPublic").fetchall() == [
+            (der, None), (None, hashlib.sha1(der).digest())]
+
+
 def memory_of(pid):
     with open(f"/proc/{pid}/mem", "rb", 0) as memory:
         for line in Path(f"/proc/{pid}/maps").read_text().splitlines():
@@ -229,8 +274,9 @@ def test_the_setup_has_no_secret_and_its_image_no_trace_of_the_ca(bulkhead, orig
     assert result.stdout.decode() == f"got Bearer {STARS}\n", result.stderr
     assert [line.split()[4] for line in origin.seen()] == ["/echo"]
     assert [each["reason"] for each in bulkhead.events("denied")] == ["secret-unavailable"]
-    later = bulkhead.shell("find /etc /usr/local -ipath '*bulkhead*'; cat /etc/ssl/certs/*; "
-                           "echo $SSL_CERT_FILE", "--image", "saved", "--cold")
+    later = bulkhead.shell("find /etc /usr/local -ipath '*bulkhead*'; ls -A /root; "
+                           "cat /etc/ssl/certs/*; echo $SSL_CERT_FILE", "--image", "saved",
+                           "--cold")
     assert later.stdout == b"theirs\n\n"
 
 
