@@ -14,9 +14,12 @@ struct account {
     uid_t user;
     gid_t groups[GROUPS_MAX]; /* the first is the primary one */
     size_t group_count;
-    char home[PATH_MAX];
+    char name[NAME_MAX]; /* its number, if it has no entry */
+    char home[PATH_MAX], shell[PATH_MAX];
 };
 
 /* USER[:GROUP], each a name or a number. Empty means root. */
 MUST_CHECK bool account_find(const char *text, struct account *account, struct error *error);
+/* Sets what a login would, wherever this process's environment has nothing. */
+void account_export(const struct account *account);
 void account_become(const struct account *account);

@@ -9,6 +9,9 @@
 #include "base/files.h"
 
 #define RESERVE "/scratch/reserve"
+/* With redirects a directory of the image can be renamed. With xino the root is one device, whose
+ * inode numbers are the same in readdir() and stat(). A disk from without them needs no change. */
+#define ROOT_FEATURES "redirect_dir=on,xino=on,index=off,metacopy=off,"
 
 enum {
     RESERVED_FILES = 16,
@@ -120,7 +123,7 @@ static bool mount_to_write(struct error *error)
                                                        : "noinit_itable,nobarrier"};
     const struct mount_point root = {
         "overlay", "/root", "overlay", 0,
-        "lowerdir=/image,upperdir=/scratch/upper,workdir=/scratch/work"};
+        ROOT_FEATURES "lowerdir=/image,upperdir=/scratch/upper,workdir=/scratch/work"};
     if (!disk_mount(SERIAL_SCRATCH, scratch, error))
         return false;
     if (disk_use() == DISK_REOPENED) {
@@ -148,7 +151,7 @@ static bool mount_to_read(struct error *error)
     const struct mount_point top = {"tmpfs", "/top", "tmpfs", 0, NULL};
     const struct mount_point root = {
         "overlay", "/root", "overlay", 0,
-        "lowerdir=/scratch/upper:/image,upperdir=/top/upper,workdir=/top/work"};
+        ROOT_FEATURES "lowerdir=/scratch/upper:/image,upperdir=/top/upper,workdir=/top/work"};
     static const char *const directories[] = {"/top/work", "/top/upper", "/top/upper/dev",
                                               "/top/upper/proc", "/top/upper/workspace"};
     if (!disk_mount(SERIAL_SCRATCH, scratch, error))

@@ -21,6 +21,8 @@ static void take_other_message(struct worker *worker, const struct guest_message
 {
     if (message->type == GUEST_OPEN_TUNNEL)
         tunnels_open(worker, message);
+    if (message->type == GUEST_SET_CLOCK)
+        system_follow_clock(message->unix_time_ns);
     if (message->type == GUEST_HALT) {
         kill(-1, SIGKILL);
         sync();

@@ -5,6 +5,7 @@
 #include <sys/ioctl.h>
 #include <sys/mman.h>
 #include <sys/mount.h>
+#include <sys/resource.h>
 #include <sys/stat.h>
 #include <time.h>
 #include <unistd.h>
@@ -14,6 +15,7 @@
 #include "init/modules.h"
 
 #define HOSTS "::1 localhost\n127.0.0.1 localhost "
+#define SECOND_NS UINT64_C(1000000000)
 #define RESOLVER "nameserver 198.19.255.1\n"
 
 enum {
@@ -84,6 +86,24 @@ bool system_write_back_soon(struct error *error)
            write_file("/proc/sys/vm/dirty_writeback_centisecs", "100", 3, 0, error);
 }
 
+/* The kernel's own are old, or go by the size of memory. All processes inherit init's limit, and
+ * PAM goes back to it. The soft one stays where a loop that closes every descriptor is still quick.
+ */
+static void raise_limits(void)
+{
+    static const char *const settings[][2] = {
+        {"/proc/sys/fs/file-max", "16777216"},
+        {"/proc/sys/fs/inotify/max_user_watches", "1048576"},
+        {"/proc/sys/fs/inotify/max_user_instances", "8192"},
+        {"/proc/sys/fs/inotify/max_queued_events", "65536"},
+        {"/proc/sys/vm/max_map_count", "1048576"},
+    };
+    struct error ignored; /* a kernel of the user's own may lack one */
+    for (size_t i = 0; i < COUNT_OF(settings); i++)
+        (void)!write_file(settings[i][0], settings[i][1], strlen(settings[i][1]), 0, &ignored);
+    setrlimit(RLIMIT_NOFILE, &(struct rlimit){.rlim_cur = 65536, .rlim_max = 1048576});
+}
+
 /* What an earlier run made of it stays. A crash may have left it empty. */
 static void restore_file(const char *path, const char *text)
 {
@@ -104,6 +124,7 @@ bool system_mount_root(struct error *error)
         return true;
     if (disk_is_kept() && !system_write_back_soon(error))
         return false;
+    raise_limits();
     mkdir("/etc", 0755);
     mkdir("/root", 0700);
     mkdir("/run", 0755);
@@ -145,18 +166,33 @@ void system_prepare_template(void)
     wipe_free_memory();
 }
 
+static bool set_clock(uint64_t unix_time_ns)
+{
+    const struct timespec now = {(time_t)(unix_time_ns / SECOND_NS),
+                                 (long)(unix_time_ns % SECOND_NS)};
+    return clock_settime(CLOCK_REALTIME, &now) == 0;
+}
+
+/* The host's reading is old when it arrives, and would turn back a clock that is right. */
+void system_follow_clock(uint64_t unix_time_ns)
+{
+    struct timespec now;
+    clock_gettime(CLOCK_REALTIME, &now);
+    uint64_t own = (uint64_t)now.tv_sec * SECOND_NS + (uint64_t)now.tv_nsec;
+    if (own < unix_time_ns || own > unix_time_ns + SECOND_NS)
+        set_clock(unix_time_ns);
+}
+
 static bool set_clock_and_seed(const struct job *job, struct error *error)
 {
     struct {
         int bits, size;
         uint8_t bytes[SEED_SIZE];
     } entropy = {8 * SEED_SIZE, SEED_SIZE, {0}};
-    const struct timespec now = {(time_t)(job->unix_time_ns / 1000000000),
-                                 (long)(job->unix_time_ns % 1000000000)};
     memcpy(entropy.bytes, job->seed, SEED_SIZE);
     AUTO_CLOSE int random = open("/dev/urandom", O_WRONLY | O_CLOEXEC);
-    return (clock_settime(CLOCK_REALTIME, &now) == 0 &&
-            ioctl(random, RNDADDENTROPY, &entropy) == 0 && ioctl(random, RNDRESEEDCRNG) == 0) ||
+    return (set_clock(job->unix_time_ns) && ioctl(random, RNDADDENTROPY, &entropy) == 0 &&
+            ioctl(random, RNDRESEEDCRNG) == 0) ||
            fail_errno(error, "cannot set the guest's clock and random seed");
 }
 

@@ -13,3 +13,5 @@ void system_prepare_template(void);
 MUST_CHECK bool system_become_unique(const struct job *job, struct error *error);
 /* Linux would hold a write in memory for half a minute, and a crash would lose it. */
 MUST_CHECK bool system_write_back_soon(struct error *error);
+/* Takes the host's time, which may have jumped. */
+void system_follow_clock(uint64_t unix_time_ns);

@@ -5,7 +5,6 @@
 #include <signal.h>
 #include <sys/ioctl.h>
 #include <sys/prctl.h>
-#include <sys/resource.h>
 #include <unistd.h>
 
 #include "base/files.h"
@@ -116,7 +115,8 @@ static int execute(const struct errand *errand)
     environ = job->env.items;
     for (size_t i = 0; errand->argv == &job->setup && i < job->setup_env.count; i++)
         putenv(job->setup_env.items[i]);
-    setenv("HOME", errand->account->home, false);
+    account_export(errand->account);
+    setenv("LANG", "C.UTF-8", false);
     execvp(errand->argv->items[0], errand->argv->items);
     return explain_failed_exec(errand->argv->items[0]);
 }
@@ -124,11 +124,9 @@ static int execute(const struct errand *errand)
 int task_run_command(const void *context)
 {
     const struct errand *errand = context;
-    const struct rlimit files = {1024, MIB}; /* as systemd sets them */
     if (errand->argv->count == 0)
         return wait_for_end(errand->job);
     memory_spare_this_process(false);
-    setrlimit(RLIMIT_NOFILE, &files);
     umask(022);
     if (errand->takes_terminal)
         INVARIANT(ioctl(STDOUT_FILENO, TIOCSCTTY, 0) == 0 &&

@@ -117,15 +117,20 @@ static bool check_version(const struct guest *guest, const struct job *job, stru
                 guest->version > GUEST_PROTOCOL ? "a newer" : "an older");
 }
 
+static uint64_t unix_time_ns(void)
+{
+    struct timespec now;
+    clock_gettime(CLOCK_REALTIME, &now);
+    return (uint64_t)now.tv_sec * 1000000000 + (uint64_t)now.tv_nsec;
+}
+
 bool guest_send_job(struct guest *guest, const struct job *job, struct error *error)
 {
     struct guest_message message = {.type = GUEST_JOB, .version = guest->version, .job = *job};
-    struct timespec now;
     if (!check_version(guest, job, error))
         return false;
-    clock_gettime(CLOCK_REALTIME, &now);
     if (job->kind != JOB_SYNC)
-        message.job.unix_time_ns = (uint64_t)now.tv_sec * 1000000000 + (uint64_t)now.tv_nsec;
+        message.job.unix_time_ns = unix_time_ns();
     random_fill(message.job.seed, SEED_SIZE);
     guest->has_setup = job->setup.count > 0;
     guest->phase = job->kind == JOB_MAIN ? PHASE_COPYING_IN : PHASE_STARTING;
@@ -136,6 +141,13 @@ bool guest_send_job(struct guest *guest, const struct job *job, struct error *er
 void guest_send(struct guest *guest, struct guest_message message)
 {
     guest_message_send(&guest->channel, &message);
+}
+
+void guest_send_time(struct guest *guest)
+{
+    if (guest->phase > PHASE_GREETED)
+        guest_send(guest,
+                   (struct guest_message){.type = GUEST_SET_CLOCK, .unix_time_ns = unix_time_ns()});
 }
 
 void guest_proceed(struct guest *guest)

@@ -38,6 +38,8 @@ void guest_open(struct guest *guest, struct loop *loop, int fd);
 void guest_skip_greeting(struct guest *guest);
 /* In PHASE_GREETED. Attach the streams at once. */
 MUST_CHECK bool guest_send_job(struct guest *guest, const struct job *job, struct error *error);
+/* Does nothing before the job, which brings the time itself. */
+void guest_send_time(struct guest *guest);
 /* In PHASE_SET_UP. */
 void guest_proceed(struct guest *guest);
 void guest_send(struct guest *guest, struct guest_message message);

@@ -17,6 +17,7 @@ struct run {
     struct helper saver; /* of the setup's result */
     int root_fd;         /* our end of its pipe, until the guest is there */
     struct timer boot_timeout;
+    struct watch clock_jumps;
 };
 
 enum {
@@ -36,6 +37,9 @@ MUST_CHECK bool run_follow_phases(struct run *run, struct error *error);
 /* port_orders.c: each takes a port as the user wrote it. */
 MUST_CHECK bool run_add_port(struct run *run, const char *text, struct error *error);
 MUST_CHECK bool run_remove_port(struct run *run, const char *text, struct error *error);
+
+/* clock.c: keeps the guest's clock with the host's. */
+MUST_CHECK bool run_watch_clock(struct run *run, struct error *error);
 
 /* halt.c: returns whether all that the guest wrote is on its disk. Stop the network first. */
 bool run_halt(struct run *run);

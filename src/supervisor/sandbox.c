@@ -43,6 +43,7 @@ static void hold(struct supervisor *supervisor, bool held)
         listeners_cut(&run->listeners);
     } else {
         child_thaw(&run->boot.vmm.qemu.child);
+        guest_send_time(&run->session.guest);
         timer_start(supervisor->loop, &run->boot_timeout, BOOT_TIMEOUT_MS);
     }
 }
@@ -83,7 +84,7 @@ static bool start(struct run *run, struct error *error)
         .link = LINK_VHOST_USER, .mtu = plan->machine.mtu, .max_flows = plan->max_flows};
     if (!kernel_prepare(plan->kernel_choice, &plan->machine.kernel, error) ||
         !accelerator_choose(&plan->machine.accelerator, error) ||
-        !session_begin(&run->session, error))
+        !session_begin(&run->session, error) || !run_watch_clock(run, error))
         return false;
     timer_start(&run->session.loop, &run->boot_timeout, BOOT_TIMEOUT_MS);
     job->has_layer = plan->kept ? record_has_layer(plan->kept->record, plan->kept->directory)
@@ -189,6 +190,7 @@ static void stop(struct run *run)
     bool has_finished =
         kind == OUTCOME_PENDING && !session->was_told_to_end && session->lateness == IN_TIME;
     timer_stop(&run->boot_timeout);
+    watch_close(&session->loop, &run->clock_jumps);
     listeners_close(&run->listeners);
     network_stop(&run->supervisor.network, has_finished ? NETWORK_FINISHED : NETWORK_CUT);
     helper_stop(&run->saver, 0);
@@ -208,7 +210,7 @@ void sandbox_run(struct sandbox_plan *plan, struct outcome *outcome)
     struct error error;
     plan->machine.disk_use = disk_use_of(plan);
     run->plan = plan;
-    run->root_fd = -1;
+    run->root_fd = run->clock_jumps.fd = -1;
     run->boot_timeout.fire = boot_timed_out;
     layer_init(&run->layer, plan->name != NULL);
     boot_init(&run->boot, &plan->machine, &plan->volumes);

@@ -148,6 +148,9 @@ static void describe(struct codec *codec, bool job_expected, struct guest_messag
         codec_number(codec, &message->port);
         codec_require(codec, message->tunnel < TUNNELS_MAX);
         break;
+    case GUEST_SET_CLOCK:
+        codec_number(codec, &message->unix_time_ns);
+        break;
     case GUEST_STARTED:
         codec_number(codec, &message->exit_code);
         break;

@@ -68,6 +68,7 @@ enum guest_message_type {
     GUEST_HALTED,
     /* Since version 2, between JOB_MAIN and the rest: its files are in, and on a kept disk. */
     GUEST_PREPARED,
+    GUEST_SET_CLOCK, /* to the guest, at any time after JOB_MAIN */
     GUEST_MESSAGE_TYPES
 };
 
@@ -162,6 +163,7 @@ struct guest_message {
     bool out_of_memory, disk_full;
     struct window_size window;
     uint16_t tunnel, port;
+    uint64_t unix_time_ns;
     char text[512];
     struct job job;
 };
