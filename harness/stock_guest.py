@@ -21,16 +21,22 @@ def cpio_entry(name: str, data: bytes, mode: int = 0o100755) -> bytes:
     return head + bytes(-len(head) % 4) + data + bytes(-len(data) % 4)
 
 
-def add_module(name: str, found: dict[str, bytes]) -> None:
+def add_module(name: str, found: dict[str, bytes], root: Path = KERNEL_ROOT) -> None:
     """After what it depends on. One that has no file is built in."""
-    path = next(KERNEL_ROOT.rglob(f"{re.sub('[-_]', '[-_]', name)}.ko*"), None)
+    path = next(root.rglob(f"{re.sub('[-_]', '[-_]', name)}.ko*"), None)
     if path and name not in found:
         data = path.read_bytes()
         data = lzma.decompress(data) if path.suffix == ".xz" else data
         listed: bytes = re.findall(rb"depends=([\w,-]*)", data)[0]
         for dependency in listed.decode().replace(",", " ").split():
-            add_module(dependency, found)
+            add_module(dependency, found, root)
         found[name] = data
+
+
+def tsc_khz() -> int:
+    """Told to a kernel under TCG, whose own calibration often fails."""
+    rate = re.search(r"cpu MHz\s*: ([\d.]+)", Path("/proc/cpuinfo").read_text())
+    return int(float(rate.group(1)) * 1000) if rate else 2_000_000
 
 
 class StockGuest:
@@ -42,8 +48,6 @@ class StockGuest:
         self.prelude = "#!/bin/sh\nbusybox mount -t proc proc /proc\n" + "".join(
             f"insmod /{name}\n" for name in self.files)
         self.files["bin/busybox"] = Path(shutil.which("busybox") or "busybox").read_bytes()
-        rate = re.search(r"cpu MHz\s*: ([\d.]+)", Path("/proc/cpuinfo").read_text())
-        self.khz = int(float(rate.group(1)) * 1000) if rate else 2_000_000
 
     def command(self, script: str, *options: str) -> list[str]:
         files = {**self.files, "init": f"{self.prelude}{script}\nreboot -f\n".encode()}
@@ -57,4 +61,4 @@ class StockGuest:
                 "-display", "none", "-no-reboot", "-serial", "stdio", "-global",
                 "virtio-mmio.force-legacy=false", "-kernel", str(self.kernel), "-initrd",
                 self.initrd.name, "-append", "console=ttyS0 quiet reboot=t panic=-1 tsc=reliable "
-                f"tsc_early_khz={self.khz} no_timer_check cryptomgr.notests", *options]
+                f"tsc_early_khz={tsc_khz()} no_timer_check cryptomgr.notests", *options]

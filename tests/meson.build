@@ -16,6 +16,8 @@ executable('import-root', 'helpers/import_root.c', dependencies: image)
 executable('older-system', 'helpers/older_system.c', dependencies: dependency('libseccomp'),
   override_options: ['b_sanitize=none'])
 executable('noisy-vmm', 'helpers/noisy_vmm.c', override_options: ['b_sanitize=none'])
+executable('guest-cpuid', 'helpers/guest_cpuid.c', link_args: '-static',
+  override_options: ['b_sanitize=none', 'b_pie=false'])
 executable('jail-probe', 'helpers/jail_probe.c', dependencies: jail)
 executable('jail-memory', 'helpers/jail_memory.c', dependencies: jail)
 executable('jail-orphan', 'helpers/jail_orphan.c', dependencies: jail)

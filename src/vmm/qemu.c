@@ -92,8 +92,8 @@ void qemu_move_to_q35(struct strings *argv)
                                 "vmport=off,i8042=off");
         else if (text_equal(option, "-device") && strstr(word, "-device,"))
             add_pci_device(&moved, word, strstr(word, "-device,"));
-        else if (text_equal(word, "-global"))
-            i++; /* it is for virtio-mmio, which such a QEMU lacks */
+        else if (text_equal(word, "-global") && text_starts_with(argv->items[i + 1], "virtio-mmio"))
+            i++; /* such a QEMU lacks it */
         else
             strings_add(&moved, word);
     }

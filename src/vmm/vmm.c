@@ -22,18 +22,41 @@ enum {
 #define CONSOLE_LOG_MAX MIB
 #define OPTION(argv, name, ...) (strings_add(argv, name), strings_add_format(argv, __VA_ARGS__))
 
+/* Each of these is code in the host's kernel that a guest could run. docs/security.md says what is
+ * left, and why. */
+static void add_kvm(struct strings *argv)
+{
+    /* Of the interrupt controllers and timers, only the local APIC stays in the kernel. */
+    OPTION(argv, "-accel", "kvm,kernel-irqchip=split");
+    /* Unless told to enforce it, KVM serves a paravirtual feature that it did not offer. */
+    OPTION(argv, "-cpu",
+           "host,vmx=off,svm=off,pmu=off,intel-pt=off,sgx=off,kvm-pv-enforce-cpuid=on,"
+           "kvm-asyncpf=off,kvm-asyncpf-int=off,kvm-steal-time=off,kvm-pv-eoi=off,kvm-pv-ipi=off,"
+           "kvm-pv-tlb-flush=off,kvm-pv-sched-yield=off,kvm-poll-control=off,"
+           "kvm-msi-ext-dest-id=off");
+}
+
+static void add_tcg(struct strings *argv)
+{
+    OPTION(argv, "-accel", "tcg,tb-size=256");
+    /* With ERMS the guest copies by `rep movsb`, which TCG runs a byte at a time. */
+    /* A newer QEMU also has FSRM, and with that but no ERMS, Linux 6.1 hangs as it boots. */
+    OPTION(argv, "-cpu", "max,svm=off,erms=off,fsrm=off");
+}
+
 static void add_machine(struct strings *argv, const struct machine *machine)
 {
     bool kvm = machine->accelerator == ACCEL_KVM;
     /* The stock kernel finds virtio-mmio devices only through ACPI. */
     /* Under KVM microvm leaves out the real-time clock, for which each boot would then wait. */
-    OPTION(argv, "-M", "microvm,acpi=on,rtc=on,memory-backend=ram");
-    OPTION(argv, "-accel", "%s", kvm ? "kvm" : "tcg,tb-size=256");
-    /* Nested virtualisation and performance counters are large surfaces of the host's kernel. */
-    /* With ERMS the guest copies by `rep movsb`, which TCG runs a byte at a time. */
-    /* A newer QEMU also has FSRM, and with that but no ERMS, Linux 6.1 hangs as it boots. */
-    OPTION(argv, "-cpu", "%s",
-           kvm ? "host,vmx=off,svm=off,pmu=off" : "max,svm=off,erms=off,fsrm=off");
+    OPTION(argv, "-M", "microvm,acpi=on,rtc=on,smm=off,memory-backend=ram%s",
+           kvm ? ",pit=off,pic=off" : "");
+    /* An option ROM and a device by which QEMU and KVM patch the code of 32-bit Windows. */
+    OPTION(argv, "-global", "apic-common.vapic=off");
+    if (kvm)
+        add_kvm(argv);
+    else
+        add_tcg(argv);
     /* For one possible processor TCG drops the guest's barriers, and the gate would lose kicks. */
     OPTION(argv, "-smp", "%u,maxcpus=%u", machine->cpus, MAX(machine->cpus, kvm ? 1U : 2U));
     OPTION(argv, "-m", "%juM", (uintmax_t)(machine->memory / MIB));

@@ -54,7 +54,7 @@ class Bulkhead:
         self.env = {"PATH": os.environ["PATH"], "HOME": str(home), "BULKHEAD_HOME": str(home),
                     "ASAN_OPTIONS": "exitcode=99", "UBSAN_OPTIONS": "exitcode=99",
                     "BULKHEAD_DEBIAN_MIRROR": str(home / "no-mirror")}
-        self.started, self.detached = [], []
+        self.started, self.detached, self.timeout = [], [], TIMEOUT
 
     def lacking(self, *features):
         self.program = [PLAIN / "tests/older-system", *features, "--", *self.program]
@@ -84,7 +84,7 @@ class Bulkhead:
         if input is not None:
             options["stdin"] = subprocess.PIPE
         process = self.spawn(*arguments, **options)
-        out, err = process.communicate(input, TIMEOUT)
+        out, err = process.communicate(input, self.timeout)
         return subprocess.CompletedProcess(arguments, process.returncode, out, (err or b"").decode(
             errors="surrogateescape"))
 
