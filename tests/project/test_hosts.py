@@ -10,6 +10,7 @@ import pytest
 
 import prepare
 from support.images import is_real_root
+from support.limits import slow
 from support.product import NOBODY, PLAIN, assert_refused
 from support.servers import echo
 
@@ -80,8 +81,7 @@ def test_doctor_runs_a_job_and_says_why_it_cannot(bulkhead, scratch):
     assert doctor.returncode == 1 and re.search(b"missing +sandbox .*disk", doctor.stdout)
 
 
-@pytest.mark.skipif(not os.environ.get("BULKHEAD_TEST_SLOW"),
-                    reason="boots anew; set BULKHEAD_TEST_SLOW=1, as `./dev test --hosts` does")
+@slow("it boots anew, and `./dev test --hosts` runs it")
 def test_a_qemu_like_rhels_runs_guests_on_q35(bulkhead, scratch, serve):
     bulkhead.after_mounting(qemu_without(scratch, b"microvm-machine"))
     bulkhead.without_templates()

@@ -8,6 +8,7 @@ from pathlib import Path
 
 import pytest
 
+from support.limits import slow
 from support.product import own_lines
 from support.servers import echo
 
@@ -83,8 +84,7 @@ def test_without_namespaces_it_is_restored_too(bulkhead):
     assert start(bulkhead, "echo again") == (True, "again\n")
 
 
-@pytest.mark.skipif(not os.environ.get("BULKHEAD_TEST_SLOW"),
-                    reason="boots twice; set BULKHEAD_TEST_SLOW=1, as `./dev test --hosts` does")
+@slow("it boots twice, and `./dev test --hosts` runs it")
 def test_a_template_that_cannot_be_saved_is_not_tried_on_each_run(bulkhead, templates, scratch,
                                                                   network):
     # A QEMU that does not know how to leave the memory out.
