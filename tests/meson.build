@@ -3,7 +3,7 @@ test_support = declare_dependency(include_directories: 'unit', dependencies: [op
   link_with: static_library('test-support', 'unit/canonical.c', 'unit/frame_properties.c',
     'unit/rig.c', dependencies: gate))
 
-foreach name : ['channel', 'checksum', 'frame', 'gate_limits', 'monitor', 'policy',
+foreach name : ['channel', 'checksum', 'frame', 'gate_limits', 'monitor', 'notices', 'policy',
   'storage_limits', 'tap', 'tcp_timers', 'terminal_filter', 'text', 'tree']
   executable('unit-' + name, 'unit' / name + '_test.c', dependencies: [cmocka, test_support])
 endforeach

@@ -8,6 +8,7 @@ import subprocess
 import pytest
 
 from support.kept import import_shell, record_of, succeed
+from support.limits import slow
 from support.product import ACCEL, assert_refused, own_lines, wait_for
 from support.repositories import write
 from support.terminal import Terminal
@@ -15,10 +16,9 @@ from support.terminal import Terminal
 KEY = "made-up-key-Zq3vXk81Hw7Lr0"
 PROFILE = f"""# A shell
 accel {ACCEL}
-memory 256M
 user helper
 sudo
-setup echo setting up; cat /proc/sys/kernel/random/uuid >/made
+setup echo setting up; echo "$RANDOM$RANDOM:$TODAY$SECOND_KEY$(ls /workspace)" >/made
 allow api.world.test
 secret-choice FIRST_KEY@api.world.test
 secret-choice SECOND_KEY@api.world.test
@@ -59,12 +59,14 @@ def ask(process, script):
 
 def test_a_sandbox_lasts_from_call_to_call_whatever_changes_around_it(bulkhead, profile):
     out, err = call(bulkhead, """
-        id -un; cat ~/NOTES.md ~/.shell/NOTES.md 2>/dev/null || :; echo "$FIRST_KEY|$SECOND_KEY"
+        id -un; cat ~/.shell/NOTES.md; echo "$FIRST_KEY|$SECOND_KEY"
         cat /made; echo learnt >>~/.shell/NOTES.md; echo login >~/login
-        echo guest | tee new >both; nslookup other.world.test >/dev/null || exit 3""", status=3)
+        echo guest | tee new >both; nslookup other.world.test >/dev/null || exit 3""",
+                    "-e", "TODAY=first", status=3)
     user, notes, keys, made = out.splitlines()
     record, = sandboxes(bulkhead)
     name = record["name"]
+    assert re.fullmatch(r"\d+:", made)
     assert (user, notes) == ("helper", "mine") and re.fullmatch(r"\|bulkhead_placeholder_\w+", keys)
     assert re.fullmatch(r"shell-workspace-\w{8}", name) and err.count("setting up\n") == 1
     assert (record["state"], record["synced"]) == ("exited", True)
@@ -84,12 +86,19 @@ def test_a_sandbox_lasts_from_call_to_call_whatever_changes_around_it(bulkhead, 
     assert [each["id"] for each in sandboxes(bulkhead)] == [record["id"]]
     stored = (bulkhead.home / "state/sandboxes" / record["id"] / "specification").read_text()
     assert "a.test" in stored and KEY not in stored
-
-    out, err = call(bulkhead, "id -un; ls /newer; cat same", "--name", "second")
-    assert out.split() == ["other", "/newer", "host"] and "setting up" not in err
     (bulkhead.workspace / "below").mkdir()
-    assert_refused(bulkhead("agent", "shell", "--name", "second", "--workspace", "below"),
+    assert_refused(bulkhead("agent", "shell", "--name", name, "--workspace", "below"),
                    "not this agent's for this directory")
+
+
+@slow("boots four images")
+def test_new_sandboxes_share_a_setup_until_it_is_refreshed(bulkhead, profile):
+    first, _ = call(bulkhead, "cat /made")
+    assert call(bulkhead, "cat /made", "--name", "second")[0] == first
+    kept, err = call(bulkhead, "cat /made", "--refresh")
+    assert kept == first and "keeps the image" in err
+    refreshed, err = call(bulkhead, "cat /made", "--name", "third")
+    assert refreshed != first and "setting up" not in err
 
 
 def test_calls_at_once_share_one_run_which_ends_with_the_last_however_that_goes(bulkhead, profile):
@@ -107,7 +116,7 @@ def test_calls_at_once_share_one_run_which_ends_with_the_last_however_that_goes(
     said = first.stderr.read() + second.stderr.read()
     assert said.count(b"setting up\n") == 1 and said.count(b"joining") == 1
     wait_for(lambda: record_of(bulkhead, record["id"])["state"] == "exited", 60)
-    assert (record_of(bulkhead, record["id"])["runs"], sandboxes(bulkhead)[0]["synced"]) == (1, True)
+    assert [(each["runs"], each["synced"]) for each in sandboxes(bulkhead)] == [(1, True)]
     assert succeed(bulkhead, "diff", "--summary", record["id"]).stdout == b"added     late\n"
 
 
@@ -141,6 +150,7 @@ def test_on_a_terminal_denials_wait_and_closing_it_ends_the_run(bulkhead, profil
     assert record_of(bulkhead, name)["synced"]
 
 
+@slow("boots twice")
 def test_without_a_key_it_names_the_variables_unless_a_login_was_chosen(bulkhead, profile):
     del bulkhead.env["SECOND_KEY"]
     bulkhead.env["FIRST_KEY"] = ""
@@ -169,6 +179,7 @@ def test_wrong_usage(bulkhead, profile, arguments, words):
     assert_refused(bulkhead(*arguments.split()), *words)
 
 
+@slow("boots five images")
 def test_a_kept_setup_has_nothing_of_the_command_and_is_whole_or_absent(bulkhead, scratch):
     def run(*options):
         return bulkhead.run("--image", "base", "--setup", "echo ran; cat /word >/made",

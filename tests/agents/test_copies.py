@@ -77,7 +77,8 @@ def test_an_images_own_command_runs_in_its_directory(bulkhead):
               "WorkingDir": "/app"}
     layer = tar_of(*shell(), directory("app"), file("app/x"))
     succeed(bulkhead, "image", "import", "-", "app", input=oci_archive([layer], config=config))
-    saved = bulkhead.run("--image", "app", "--image-command", "--setup", ":", "--save-image", "next")
+    saved = bulkhead.run("--image", "app", "--image-command", "--setup", ":", "--save-image",
+                         "next")
     assert saved.stdout == b"/app a b c\n", saved.stderr
     given = bulkhead.run("--image", "next", "--image-command", "-w", "/bin", "--", "other")
     assert given.stdout == b"/bin other \n", given.stderr

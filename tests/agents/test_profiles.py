@@ -67,7 +67,8 @@ def test_a_profile_reads_the_same_however_it_was_saved(bulkhead, saved):
 
 
 @pytest.mark.parametrize("line, words", [
-    ("memroy 1G", ["did you mean 'memory'"]), ("memory", ["memory SIZE"]), ("memory lots", ["lots"]),
+    ("memroy 1G", ["did you mean 'memory'"]), ("memory", ["memory SIZE"]),
+    ("memory lots", ["lots"]),
     ("cold no", ["takes no value"]), ("version 2", ["upgrade"]), ("env A=\0", ["not text"]),
     ("image-digest x", ["unknown option"]), ("secret-choice KEY", ["VAR@HOST"]),
     ("profile nowhere", ["no profile 'nowhere'"])])
