@@ -51,6 +51,10 @@ executable('bulkhead-unpacker', 'src/unpacker/main.c', dependencies: [unpacker, 
 executable('bulkhead-init', init_sources, include_directories: headers,
   c_args: '-ffunction-sections', link_args: ['-static', '-s', '-Wl,--gc-sections'], pie: false,
   override_options: ['b_sanitize=none', 'b_pie=false'], install: true, install_dir: helpers)
+# It is loaded into QEMU, which has no sanitizer's runtime.
+shared_module('bulkhead-qemu-shim', 'src/qemu_shim/shim.c', include_directories: headers,
+  name_prefix: '', override_options: ['b_sanitize=none'], install: true, install_dir: helpers,
+  install_mode: 'rwxr-xr-x')
 subdir('packaging/manuals')
 
 if get_option('tests')

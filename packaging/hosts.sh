@@ -9,7 +9,8 @@ source packaging/roots.sh
 
 declare -A releases=([debian13]=trixie [backports]=trixie [unstable]=sid)
 tests=${TESTS:-tests/project/test_readme.py tests/project/test_hosts.py \
-tests/sandbox/test_templates.py tests/security/test_jails.py tests/inspection/test_secrets.py}
+tests/sandbox/test_templates.py tests/security/test_jails.py tests/inspection/test_secrets.py \
+tests/snapshots}
 
 install_packages() {
     local get='apt-get -y -qq --no-install-recommends'

@@ -4,7 +4,7 @@ import sys
 from pathlib import Path
 
 # Lowest first. Folders on one line may not include each other.
-LAYERS = ["base", "download frame", "wire", "events policy jail", "http",
+LAYERS = ["base", "download frame qemu_shim", "wire", "events policy jail", "http",
           "unpacker init inspector courier", "gate", "image", "workspace", "store",
           "job vmm network", "supervisor", "operations", "audit mcp git_remote",
           "recovery", "fleet", "cli"]

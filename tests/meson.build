@@ -18,6 +18,8 @@ executable('older-system', 'helpers/older_system.c', dependencies: dependency('l
 executable('noisy-vmm', 'helpers/noisy_vmm.c', override_options: ['b_sanitize=none'])
 executable('guest-cpuid', 'helpers/guest_cpuid.c', link_args: '-static',
   override_options: ['b_sanitize=none', 'b_pie=false'])
+shared_module('meddling-shim', 'helpers/meddling_shim.c', '../src/qemu_shim/shim.c',
+  include_directories: headers, name_prefix: '', override_options: ['b_sanitize=none'])
 executable('jail-probe', 'helpers/jail_probe.c', dependencies: jail)
 executable('jail-memory', 'helpers/jail_memory.c', dependencies: jail)
 executable('jail-orphan', 'helpers/jail_orphan.c', dependencies: jail)

@@ -4,7 +4,7 @@
 #include "base/home.h"
 
 enum {
-    SPAWN_FDS_MAX = 32
+    SPAWN_FDS_MAX = 64
 };
 
 struct spawn {

@@ -14,6 +14,7 @@
 #include "jail/launch.h"
 #include "jail/layers.h"
 #include "network/inspection/trust.h"
+#include "qemu_shim/shim.h"
 #include "supervisor/start_event.h"
 #include "vmm/scratch.h"
 #include "vmm/template_failures.h"
@@ -63,7 +64,7 @@ static void check_programs(json_t *checks)
         {"bulkhead-gate", MISSING},     {"bulkhead-init", MISSING},
         {"bulkhead-unpacker", MISSING}, {"bulkhead-inspector", LIMITED},
         {"bulkhead-courier", LIMITED},  {"bulkhead-advisories", LIMITED},
-        {"bulkhead-fleet", LIMITED}};
+        {"bulkhead-fleet", LIMITED},    {SHIM_FILE, LIMITED}};
     char path[PATH_MAX];
     struct error why;
     for (size_t i = 0; i < COUNT_OF(tools); i++) {

@@ -30,7 +30,7 @@ static void print_row(const json_t *record, int name_width)
     const json_t *result = json_object_get(record, "result");
     const char *name = text_at(record, "name"), *program = text_at(record, "program");
     char state[40], rest[512], escaped[sizeof rest];
-    if (result)
+    if (result && !text_equal(text_at(record, "state"), "paused"))
         text_format(state, sizeof state, "%s (%d)", text_at(result, "outcome"),
                     (int)json_integer_value(json_object_get(result, "exit_code")));
     else
@@ -55,10 +55,11 @@ static int ps(const struct command *command, char **operands)
         return command_failed(&error, EXIT_OWN_FAILURE);
     int width = (int)strlen("NAME");
     for (size_t i = json_array_size(records); i-- > 0;) {
-        if (settings.label && !has_label(json_array_get(records, i), settings.label))
+        const json_t *record = json_array_get(records, i);
+        if (record_is_snapshot(record) || (settings.label && !has_label(record, settings.label)))
             json_array_remove(records, i);
         else
-            width = MAX(width, (int)strlen(text_at(json_array_get(records, i), "name")));
+            width = MAX(width, (int)strlen(text_at(record, "name")));
     }
     AUTO_JSON json_t *report = json_pack("{si sO}", "schema", JSON_SCHEMA, "sandboxes", records);
     if (settings.as_json) {

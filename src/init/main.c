@@ -6,10 +6,12 @@
 #include <sys/stat.h>
 #include <unistd.h>
 
+#include "init/freeze.h"
 #include "init/memory.h"
 #include "init/modules.h"
 #include "init/network.h"
 #include "init/system.h"
+#include "init/trim.h"
 #include "init/tunnels.h"
 
 enum {
@@ -19,6 +21,7 @@ enum {
 
 static void take_other_message(struct worker *worker, const struct guest_message *message)
 {
+    freeze_take_message(worker, message);
     if (message->type == GUEST_OPEN_TUNNEL)
         tunnels_open(worker, message);
     if (message->type == GUEST_SET_CLOCK)
@@ -28,6 +31,12 @@ static void take_other_message(struct worker *worker, const struct guest_message
         sync();
         guest_message_send(&worker->channel, &(struct guest_message){.type = GUEST_HALTED});
     }
+}
+
+static void after_turn(struct worker *worker)
+{
+    tunnels_report_closed(worker);
+    freeze_if_asked(worker);
 }
 
 static void drain_network(struct worker *worker)
@@ -73,8 +82,7 @@ static void take_precedence(void)
 
 int main(int argc, char **argv)
 {
-    static struct worker worker = {.other_message = take_other_message,
-                                   .after_turn = tunnels_report_closed};
+    static struct worker worker = {.other_message = take_other_message, .after_turn = after_turn};
     struct error error;
     if (is_called_as_modprobe(argc, argv))
         return modprobe(argv[3]);
@@ -95,6 +103,7 @@ int main(int argc, char **argv)
         take_precedence();
     memory_spare_this_process(true);
     memory_end_stalls(&worker.loop);
+    trim_now_and_then(&worker.loop);
     if (getenv(TEMPLATE_VARIABLE))
         system_prepare_template();
     worker_await_job(&worker, port);

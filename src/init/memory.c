@@ -57,3 +57,8 @@ uint64_t memory_victims(void)
 {
     return statistic("/proc/vmstat", "\noom_kill ");
 }
+
+uint64_t memory_bytes_written_out(void)
+{
+    return statistic("/proc/vmstat", "\npgpgout ") * KIB;
+}

@@ -10,3 +10,5 @@ void memory_end_stalls(struct loop *loop);
 void memory_spare_this_process(bool spared);
 /* How many processes the kernel has killed for lack of it. */
 uint64_t memory_victims(void);
+/* To any disk, since the boot. */
+uint64_t memory_bytes_written_out(void);

@@ -183,7 +183,7 @@ void system_follow_clock(uint64_t unix_time_ns)
         set_clock(unix_time_ns);
 }
 
-static bool set_clock_and_seed(const struct job *job, struct error *error)
+bool system_set_clock_and_seed(const struct job *job, struct error *error)
 {
     struct {
         int bits, size;
@@ -203,26 +203,51 @@ static bool rewrite(const char *path, const char *text)
     return fd >= 0 && pwrite(fd, text, strlen(text), 0) == (ssize_t)strlen(text);
 }
 
+static void renew_machine_id(void)
+{
+    uint8_t machine[16];
+    char line[2 * sizeof machine + 2];
+    random_fill(machine, sizeof machine);
+    text_hex(line, machine, sizeof machine);
+    memcpy(line + 2 * sizeof machine, "\n", 2);
+    rewrite("/etc/machine-id", line);
+}
+
+static bool set_host_name(const struct job *job, struct error *error)
+{
+    return sethostname(job->host_name, strlen(job->host_name)) == 0 ||
+           fail_errno(error, "cannot name the guest");
+}
+
+/* A clone's disk has its source's name, which is as long as its own. The rest of the file may be
+ * the user's. */
+bool system_take_name(const struct job *job, struct error *error)
+{
+    char text[4 * KIB] = "";
+    size_t length = strlen(job->host_name);
+    AUTO_CLOSE int fd = open("/etc/hosts", O_RDWR | O_CLOEXEC | O_NOFOLLOW | O_NONBLOCK);
+    const char *line = read(fd, text, sizeof text - 1) > 0 ? strstr(text, HOSTS) : NULL;
+    const char *name = line ? line + strlen(HOSTS) : "";
+    if (strspn(name, "0123456789abcdef") == length && memcmp(name, job->host_name, length) != 0 &&
+        pwrite(fd, job->host_name, length, name - text) > 0)
+        renew_machine_id();
+    return set_host_name(job, error);
+}
+
 bool system_become_unique(const struct job *job, struct error *error)
 {
     char line[sizeof HOSTS + sizeof job->host_name];
-    uint8_t machine[16];
-    if (!set_clock_and_seed(job, error))
+    if (!system_set_clock_and_seed(job, error))
         return false;
-    if (sethostname(job->host_name, strlen(job->host_name)) < 0)
-        return fail_errno(error, "cannot name the guest");
     text_format(line, sizeof line, HOSTS "%s\n", job->host_name);
     if (disk_use() == DISK_REOPENED) {
         restore_file("/etc/hosts", line);
         restore_file("/etc/resolv.conf", RESOLVER);
-    } else if (!rewrite("/etc/hosts", line)) {
+        return system_take_name(job, error);
+    }
+    if (!rewrite("/etc/hosts", line))
         return fail_errno(error, "cannot name the guest");
-    }
-    if (has_machine_id) {
-        random_fill(machine, sizeof machine);
-        text_hex(line, machine, sizeof machine);
-        memcpy(line + 2 * sizeof machine, "\n", 2);
-        rewrite("/etc/machine-id", line);
-    }
-    return true;
+    if (has_machine_id)
+        renew_machine_id();
+    return set_host_name(job, error);
 }

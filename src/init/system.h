@@ -11,6 +11,9 @@ MUST_CHECK bool system_mount_root(struct error *error);
 void system_prepare_template(void);
 /* Gives a clone of a template its own randomness and names, and the right time. */
 MUST_CHECK bool system_become_unique(const struct job *job, struct error *error);
+/* The two halves of the same, for a guest that goes on from saved memory. The second writes. */
+MUST_CHECK bool system_set_clock_and_seed(const struct job *job, struct error *error);
+MUST_CHECK bool system_take_name(const struct job *job, struct error *error);
 /* Linux would hold a write in memory for half a minute, and a crash would lose it. */
 MUST_CHECK bool system_write_back_soon(struct error *error);
 /* Takes the host's time, which may have jumped. */

@@ -5,6 +5,7 @@
 #include <unistd.h>
 
 #include "init/containers.h"
+#include "init/freeze.h"
 #include "wire/names.h"
 
 static bool is_open[TUNNELS_MAX];
@@ -63,7 +64,7 @@ static int connect_to_port(uint16_t port)
 void tunnels_open(struct worker *first, const struct guest_message *request)
 {
     is_open[request->tunnel] = true;
-    if (!request->port) /* an earlier job may have installed an engine */
+    if (!request->port && !disks_are_frozen()) /* an earlier job may have installed an engine */
         containers_offer(&first->loop, &first->job);
     channel_attach_tunnel(&first->channel, request->tunnel, true,
                           request->port ? connect_to_port(request->port)
@@ -79,4 +80,9 @@ void tunnels_report_closed(struct worker *first)
                                                                         .tunnel = (uint16_t)i});
         }
     }
+}
+
+void tunnels_forget(void)
+{
+    memset(is_open, 0, sizeof is_open);
 }

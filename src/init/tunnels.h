@@ -7,3 +7,5 @@
 void tunnels_open(struct worker *first, const struct guest_message *request);
 /* Tells the host which have ended, so that it can use them again. */
 void tunnels_report_closed(struct worker *first);
+/* For a new host, which knows of none. */
+void tunnels_forget(void);

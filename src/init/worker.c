@@ -53,20 +53,25 @@ static void resize(struct worker *worker, struct window_size size)
           &(struct winsize){.ws_row = size.rows, .ws_col = size.columns});
 }
 
+/* Input waits until we have said that the command has started. */
+void worker_expect_files(struct worker *worker)
+{
+    if (job_brings_files(&worker->job))
+        worker->files_fd = open_stream(worker, STREAM_WORKSPACE, STREAM_RECEIVES);
+    if (job_has_copies(&worker->job))
+        worker->copies_fd = open_stream(worker, STREAM_COPIES, STREAM_RECEIVES);
+}
+
 static bool take_message(struct channel *channel, struct reader *in)
 {
     struct worker *worker = CONTAINER_OF(channel, struct worker, channel);
     struct guest_message message;
-    if (!guest_message_decode(in, !worker->has_job, &message))
+    if (!guest_message_decode(in, !worker->has_job || worker->awaits_resume, &message))
         return false;
-    if (message.type == GUEST_JOB) {
+    if (message.type == GUEST_JOB && !worker->has_job) {
         worker->job = message.job;
         worker->has_job = true;
-        /* The files follow at once. Input waits until we have said that the command has started. */
-        if (job_brings_files(&worker->job))
-            worker->files_fd = open_stream(worker, STREAM_WORKSPACE, STREAM_RECEIVES);
-        if (job_has_copies(&worker->job))
-            worker->copies_fd = open_stream(worker, STREAM_COPIES, STREAM_RECEIVES);
+        worker_expect_files(worker);
     } else if (message.type == GUEST_SIGNAL) {
         if (worker->command_runs && worker->task.pid)
             kill(-worker->task.pid, message.signal);
@@ -88,9 +93,12 @@ static void reap(struct watch *watch, uint32_t events)
     while (read(watch->fd, &ignored, sizeof ignored) > 0)
         continue;
     int status;
-    for (pid_t pid; (pid = waitpid(-1, &status, WNOHANG)) > 0;)
+    for (pid_t pid; (pid = waitpid(-1, &status, WNOHANG)) > 0;) {
         if (pid == worker->task.pid)
             worker->task = (struct child){.status = status};
+        if (pid == worker->adopted.pid)
+            worker->adopted = (struct child){.status = status};
+    }
 }
 
 void worker_open(struct worker *worker)
@@ -179,9 +187,11 @@ static bool open_stdio(struct worker *worker, struct error *error)
 static void await_task(struct worker *worker, enum guest_message_type type, uint64_t victims_before)
 {
     struct statvfs disk;
-    for (worker->command_runs = true; worker->task.pid;)
+    for (worker->command_runs = true; worker->task.pid && !worker->was_resumed;)
         worker_step(worker, false);
     worker->command_runs = false;
+    if (worker->was_resumed)
+        return;
     if (is_process_one())
         kill(-1, SIGKILL);
     int status = worker->task.status;
@@ -295,6 +305,13 @@ static bool prepare_sandbox(struct worker *worker, struct error *error)
     return true;
 }
 
+static bool take_copies(struct worker *worker, struct error *error)
+{
+    return !job_has_copies(&worker->job) ||
+           copy_files(worker, task_unpack_copies, worker->copies_fd, -1, error) ||
+           fail_within(error, "cannot copy the files in");
+}
+
 /* Only after the setup, which may have added the user, and whose result may be kept. */
 static bool prepare_user(struct worker *worker, struct error *error)
 {
@@ -305,9 +322,23 @@ static bool prepare_user(struct worker *worker, struct error *error)
         !volumes_hand_over(job, &worker->account, error))
         return false;
     containers_offer(&worker->loop, job);
-    return !job_has_copies(job) ||
-           copy_files(worker, task_unpack_copies, worker->copies_fd, -1, error) ||
-           fail_within(error, "cannot copy the files in");
+    return take_copies(worker, error);
+}
+
+/* For a guest that has gone on from saved memory, and whose job is now the new host's. */
+static bool run_resumed(struct worker *worker, struct error *error)
+{
+    const struct job *job = &worker->job;
+    worker->was_resumed = false;
+    if (!trust_authority(&worker->job, error) ||
+        !account_find(job->user, &worker->account, error) || !take_copies(worker, error))
+        return false;
+    if (!worker->adopts_command)
+        return open_stdio(worker, error) && run_command(worker, error);
+    worker->task = worker->adopted;
+    guest_message_send(&worker->channel, &(struct guest_message){.type = GUEST_STARTED});
+    await_task(worker, GUEST_EXITED, memory_victims());
+    return true;
 }
 
 static bool run_main(struct worker *worker, struct error *error)
@@ -323,6 +354,9 @@ static bool run_main(struct worker *worker, struct error *error)
     }
     if (!prepare_user(worker, error) || !run_command(worker, error))
         return false;
+    while (worker->was_resumed)
+        if (!run_resumed(worker, error))
+            return false;
     end_output(worker);
     return send_results(worker, error);
 }
@@ -354,7 +388,8 @@ void worker_finish(struct worker *worker, bool done, const struct error *error)
     if (!done)
         text_format(last.text, sizeof last.text, "%s", error->text);
     /* Also after a diff: what is applied from it must not be lost here, and so be taken back. */
-    if ((disk_is_kept() || volumes_are_written()) && worker->job.kind != JOB_COPY_OUT)
+    bool writes_last = (disk_is_kept() && !worker->job.is_thrown_away) || volumes_are_written();
+    if (writes_last && worker->job.kind != JOB_COPY_OUT)
         sync();
     guest_message_send(&worker->channel, &last);
     for (;;)

@@ -16,8 +16,10 @@ struct worker {
     void (*after_turn)(struct worker *worker);
     struct job job;
     bool has_job, may_proceed, command_runs;
+    bool awaits_resume, was_resumed, adopts_command; /* see freeze.h */
     struct account account;
-    struct child task; /* the one child that we are waiting for */
+    struct child task;    /* the one child that we are waiting for */
+    struct child adopted; /* the earlier job's command, if it is to be this one's too */
     int stdin_fd, files_fd, copies_fd, stdout_fd, stderr_fd, terminal;
 };
 
@@ -25,6 +27,8 @@ struct worker {
 void worker_open(struct worker *worker);
 /* Greets the host first. */
 void worker_await_job(struct worker *worker, int fd);
+/* Opens the streams whose bytes follow its job at once. */
+void worker_expect_files(struct worker *worker);
 /* One turn. If the host has gone, this ends the task and the process. */
 void worker_step(struct worker *worker, bool busy);
 MUST_CHECK bool worker_run(struct worker *worker, struct error *error);

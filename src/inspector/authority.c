@@ -68,31 +68,71 @@ static void constrain(X509 *certificate, char *names)
     extend(certificate, certificate, NID_name_constraints, buffer_text(&value));
 }
 
-void authority_create(struct authority *authority, char *names)
+static X509 *begin_own_certificate(EVP_PKEY *key)
 {
     uint8_t tag[8];
     char hex[2 * sizeof tag + 1], title[COMMON_NAME_MAX];
     random_fill(tag, sizeof tag);
     text_hex(hex, tag, sizeof tag);
     text_format(title, sizeof title, "Bulkhead sandbox CA %s", hex);
-    authority->key = EVP_EC_gen("P-256");
+    return begin_certificate(title, key, AUTHORITY_DAYS);
+}
+
+static const ASN1_STRING *constraints_of(const X509 *certificate)
+{
+    return X509_EXTENSION_get_data(
+        X509_get_ext(certificate, X509_get_ext_by_NID(certificate, NID_name_constraints, -1)));
+}
+
+/* Then the guest need not be given another. */
+static bool still_serves(const X509 *earlier, const X509 *wanted)
+{
+    time_t halfway = time(NULL) + (time_t)AUTHORITY_DAYS / 2 * 24 * 60 * 60;
+    return X509_cmp_time(X509_get0_notAfter(earlier), &halfway) > 0 && constraints_of(earlier) &&
+           ASN1_STRING_cmp(constraints_of(earlier), constraints_of(wanted)) == 0;
+}
+
+void authority_create(struct authority *authority, char *names, const char *earlier)
+{
+    BIO *saved = BIO_new_mem_buf(earlier, -1);
+    EVP_PKEY *old_key = *earlier ? PEM_read_bio_PrivateKey(saved, NULL, NULL, NULL) : NULL;
+    X509 *old = old_key ? PEM_read_bio_X509(saved, NULL, NULL, NULL) : NULL;
+    BIO_free(saved);
+    authority->key = old_key ? old_key : EVP_EC_gen("P-256");
     authority->leaf_key = EVP_EC_gen("P-256");
     INVARIANT(authority->key && authority->leaf_key);
-    X509 *own = authority->certificate = begin_certificate(title, authority->key, AUTHORITY_DAYS);
+    X509 *own = authority->certificate = begin_own_certificate(authority->key);
+    INVARIANT(!old || X509_set_subject_name(own, X509_get_subject_name(old)));
     extend(own, own, NID_basic_constraints, "critical,CA:TRUE,pathlen:0");
     extend(own, own, NID_key_usage, "critical,keyCertSign,cRLSign");
     constrain(own, names);
     sign(own, authority);
+    bool keeps_old = old && still_serves(old, own);
+    authority->certificate = keeps_old ? old : own;
+    X509_free(keeps_old ? own : old);
+}
+
+static void take_text(BIO *memory, struct buffer *out)
+{
+    char *text;
+    long length = BIO_get_mem_data(memory, &text);
+    buffer_append(out, text, (size_t)length);
+    BIO_free(memory);
 }
 
 void authority_pem(const struct authority *authority, struct buffer *out)
 {
-    char *text;
     BIO *memory = BIO_new(BIO_s_mem());
     INVARIANT(memory && PEM_write_bio_X509(memory, authority->certificate));
-    long length = BIO_get_mem_data(memory, &text);
-    buffer_append(out, text, (size_t)length);
-    BIO_free(memory);
+    take_text(memory, out);
+}
+
+void authority_key_pem(const struct authority *authority, struct buffer *out)
+{
+    BIO *memory = BIO_new(BIO_s_mem());
+    INVARIANT(memory &&
+              PEM_write_bio_PrivateKey(memory, authority->key, NULL, NULL, 0, NULL, NULL));
+    take_text(memory, out);
 }
 
 X509 *authority_issue(const struct authority *authority, const char *name)

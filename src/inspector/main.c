@@ -7,18 +7,27 @@
 #include "wire/inspection_message.h"
 
 static struct reception reception;
+static struct buffer earlier_authority;
+
+static void tell_in_parts(enum inspection_message_type type, struct buffer *text)
+{
+    struct inspection_message part = {.type = (uint8_t)type};
+    while (text->length) {
+        text_format(part.text, sizeof part.text, "%s", buffer_text(text));
+        buffer_consume(text, strlen(part.text));
+        inspection_tell(&part);
+    }
+}
 
 static void found_authority(int file)
 {
     AUTO_BUFFER struct buffer names = {0}, pem = {0};
-    struct inspection_message part = {.type = INSPECTION_CERTIFICATE};
     INVARIANT(read_to_end(file, INSPECTION_FILE_MAX, &names));
-    authority_create(&reception.authority, buffer_text(&names));
-    for (authority_pem(&reception.authority, &pem); pem.length;) {
-        text_format(part.text, sizeof part.text, "%s", buffer_text(&pem));
-        buffer_consume(&pem, strlen(part.text));
-        inspection_tell(&part);
-    }
+    authority_create(&reception.authority, buffer_text(&names), buffer_text(&earlier_authority));
+    authority_pem(&reception.authority, &pem);
+    tell_in_parts(INSPECTION_CERTIFICATE, &pem);
+    authority_key_pem(&reception.authority, &pem);
+    tell_in_parts(INSPECTION_KEY, &pem);
     inspection_tell(&(struct inspection_message){.type = INSPECTION_READY});
 }
 
@@ -31,7 +40,9 @@ static void control_ready(struct watch *watch, uint32_t events)
     static char name[NAME_SIZE];
     struct inspection_message message;
     for (int fd; inspection_hear(&message, &fd); close_fd(&fd)) {
-        if (message.type == INSPECTION_NAMES) {
+        if (message.type == INSPECTION_AUTHORITY) {
+            INVARIANT(read_to_end(fd, INSPECTION_FILE_MAX, &earlier_authority));
+        } else if (message.type == INSPECTION_NAMES) {
             found_authority(fd);
         } else if (message.type == INSPECTION_LINK) {
             link = take_fd(&fd);

@@ -69,6 +69,12 @@ static bool take_in_any_phase(struct guest *guest, const struct guest_message *m
     case GUEST_HALTED:
         guest->halted = true;
         return true;
+    case GUEST_FROZEN:
+        if (guest->freezes_unanswered == 0)
+            return false;
+        guest->freezes_unanswered--;
+        guest->has_frozen_disks = message->exit_code == 0;
+        return true;
     case GUEST_TUNNEL_CLOSED:
         guest->tunnel_in_use[message->tunnel] = false;
         return true;
@@ -148,6 +154,19 @@ void guest_send_time(struct guest *guest)
     if (guest->phase > PHASE_GREETED)
         guest_send(guest,
                    (struct guest_message){.type = GUEST_SET_CLOCK, .unix_time_ns = unix_time_ns()});
+}
+
+void guest_freeze(struct guest *guest)
+{
+    guest->freezes_unanswered++;
+    guest_send(guest, (struct guest_message){.type = GUEST_FREEZE});
+    channel_hold(&guest->channel, true);
+}
+
+void guest_continue(struct guest *guest)
+{
+    channel_hold(&guest->channel, false);
+    guest_send(guest, (struct guest_message){.type = GUEST_CONTINUE});
 }
 
 void guest_proceed(struct guest *guest)

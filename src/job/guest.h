@@ -30,6 +30,9 @@ struct guest {
     bool tunnel_in_use[TUNNELS_MAX];
     bool awake, halted, failed;
     struct error failure;
+
+    unsigned freezes_unanswered;
+    bool has_frozen_disks; /* by its last answer */
 };
 
 /* Owns `fd`. */
@@ -40,6 +43,9 @@ void guest_skip_greeting(struct guest *guest);
 MUST_CHECK bool guest_send_job(struct guest *guest, const struct job *job, struct error *error);
 /* Does nothing before the job, which brings the time itself. */
 void guest_send_time(struct guest *guest);
+/* Nothing more is sent between these two, so the guest can be saved with an empty line. */
+void guest_freeze(struct guest *guest);
+void guest_continue(struct guest *guest);
 /* In PHASE_SET_UP. */
 void guest_proceed(struct guest *guest);
 void guest_send(struct guest *guest, struct guest_message message);

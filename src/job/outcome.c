@@ -44,6 +44,7 @@ json_t *outcome_json(const struct outcome *outcome)
         [OUTCOME_OUT_OF_MEMORY] = "out-of-memory",
         [OUTCOME_SETUP_FAILED] = "setup-failed",
         [OUTCOME_QUARANTINED] = "quarantined",
+        [OUTCOME_PAUSED] = "paused",
         [OUTCOME_ERROR] = "error",
     };
     uint64_t command_end = outcome->exited ? outcome->exited : outcome->ended;

@@ -330,7 +330,8 @@ void session_deliver(struct session *session)
     if (outcome->kind == OUTCOME_PENDING)
         conclude_as_command_did(session);
     outcome->ended = monotonic_ms();
-    if (outcome->kind >= OUTCOME_SETUP_FAILED)
+    if (outcome->kind >= OUTCOME_SETUP_FAILED &&
+        !(outcome->kind == OUTCOME_PAUSED && plan->hides_output))
         say("%s", outcome->error.text);
     if (outcome->kind == OUTCOME_TIMEOUT)
         say("timed out after %g s", (double)plan->timeout_ms / 1000);

@@ -32,5 +32,7 @@ void access_free(struct access *access)
     policy_free(&access->policy);
     policy_free(&access->setup_policy);
     secrets_free(&access->secrets);
+    buffer_free(&access->known_names);
+    buffer_free(&access->authority);
     explicit_bzero(&access->proxy, sizeof access->proxy);
 }

@@ -13,6 +13,8 @@ struct access {
     const char *upstream_ca;
     uint64_t log_quota; /* 0 for the default */
     bool quarantines_on_fault;
+    /* What the programs in saved memory remember: see hosts.h and inspection.h. */
+    struct buffer known_names, authority;
 };
 
 /* Adds what no flag gives. Call it once, before any child starts. */

@@ -162,6 +162,22 @@ struct host *hosts_add(struct hosts *hosts, const char *name)
     return host;
 }
 
+void hosts_format(const struct hosts *hosts, struct buffer *out)
+{
+    for (size_t i = 0; i < hosts->by_name.count; i++) {
+        buffer_append(out, hosts->by_index[i]->name, strlen(hosts->by_index[i]->name));
+        buffer_append(out, "\n", 1);
+    }
+}
+
+void hosts_recall(struct hosts *hosts, char *lines)
+{
+    char name[NAME_SIZE];
+    for (const char *line; (line = strsep(&lines, "\n"));)
+        if (!name_canonical(line, name) || hosts_find(hosts, name) || !hosts_add(hosts, name))
+            return;
+}
+
 struct host *hosts_by_address(const struct hosts *hosts, uint32_t synthetic)
 {
     uint32_t offset = synthetic - SYNTHETIC_BASE;

@@ -4,6 +4,7 @@
 
 #include <pthread.h>
 
+#include "base/buffer.h"
 #include "base/loop.h"
 #include "base/table.h"
 #include "policy/address.h"
@@ -55,6 +56,9 @@ void hosts_close(struct hosts *hosts);
 struct host *hosts_find(const struct hosts *hosts, const char *name);
 /* NULL when the table is full. An address is never used for a second name. */
 struct host *hosts_add(struct hosts *hosts, const char *name);
+/* One name a line. Recalled into an empty table, each gets the address that it had. */
+void hosts_format(const struct hosts *hosts, struct buffer *out);
+void hosts_recall(struct hosts *hosts, char *lines);
 struct host *hosts_by_address(const struct hosts *hosts, uint32_t synthetic);
 /* Resolves off the event loop. With a recent answer at hand, `resolved` is called at once. */
 void hosts_resolve(struct hosts *hosts, struct host *host, struct waiter *waiter);

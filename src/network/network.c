@@ -114,7 +114,7 @@ static bool start_inspection(struct network *network, struct access *access, str
 {
     const struct grants *grants = &network->grants;
     if (!inspection_start(&network->inspection, &network->dialer, &grants->current,
-                          &access->secrets, access->upstream_ca, error))
+                          &access->secrets, access->upstream_ca, &access->authority, error))
         return false;
     inspection_set_policy(&network->inspection, &grants->current, !grants->in_setup);
     return true;
@@ -209,6 +209,7 @@ bool network_start(struct network *network, struct loop *loop, struct network_pl
         return false;
     if (!make_socket_pair(SOCK_SEQPACKET, &network->control.fd, &gates_end))
         return fail_errno(error, "cannot make a socket pair");
+    hosts_recall(&network->dialer.hosts, buffer_text(&plan.access->known_names));
     config.max_flows = network->dialer.budget.sockets_max;
     enqueue(network, &(struct gate_message){.type = GATE_CONFIGURE, .config = config}, false,
             take_fd(&unsent_tap));

@@ -139,7 +139,10 @@ static int open_disk(const struct sandbox_entry *entry, const struct session_pla
 {
     const char *name = registry_name(entry->record);
     if (!plan->only_reads) {
-        if (*text_at(entry->record, "name"))
+        if (record_is_snapshot(entry->record))
+            error_set(error, "%s is a snapshot; `bulkhead run --from %s` starts a clone of it",
+                      name, name);
+        else if (*text_at(entry->record, "name"))
             error_set(error, "the sandbox %s is not running; `bulkhead start %s` runs it again",
                       name, name);
         else

@@ -9,6 +9,32 @@
 #include "operations/option_values.h"
 #include "operations/secret_choices.h"
 
+bool launch_read_stored(struct specification *specification, const struct sandbox_entry *entry,
+                        struct error *error)
+{
+    struct strings *env = &specification->plan.session.job.env;
+    AUTO_STRINGS struct strings given = *env;
+    *env = (struct strings){0};
+    if (!specification_read(specification, entry, error))
+        return false;
+    for (size_t i = 0; i < given.count; i++)
+        env_set(env, given.items[i]);
+    return true;
+}
+
+bool launch_open_stored_image(struct specification *specification, struct error *error)
+{
+    struct sandbox_plan *plan = &specification->plan;
+    const char *digest = specification->image_digest ? specification->image_digest : "";
+    if (image_open_by_digest(plan->image_name, digest, &plan->image))
+        return true;
+    if (!image_open(plan->image_name, &plan->image, error))
+        return fail_within(error, "its image is gone, though `cp` and `diff` still read its files");
+    if (!text_equal(plan->image.digest, digest))
+        say("its own image is gone, so it gets what '%s' is now", plan->image_name);
+    return true;
+}
+
 bool launch_check_access(struct specification *specification, struct error *error)
 {
     bool had_access = specification->has_access;

@@ -12,6 +12,15 @@ int launch_supervisor(struct specification *specification, preparation *prepare,
 /* For a run that cannot begin. */
 int launch_refuse(const struct error *error, int result_fd, struct outcome *outcome);
 
+/* Adds what is stored for that sandbox or snapshot. What is given anew goes on top. */
+MUST_CHECK bool launch_read_stored(struct specification *specification,
+                                   const struct sandbox_entry *entry, struct error *error);
+/* The one that its disk was made on. */
+MUST_CHECK bool launch_open_stored_image(struct specification *specification, struct error *error);
+/* For --from. `snapshot` must outlive the run. */
+MUST_CHECK bool launch_take_snapshot(struct specification *specification,
+                                     struct sandbox_entry *snapshot, struct error *error);
+
 /* Completes the specification and, the first time, its access. */
 MUST_CHECK bool launch_check_access(struct specification *specification, struct error *error);
 /* The same, and puts the placeholders in the job. */

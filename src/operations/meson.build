@@ -7,12 +7,11 @@ shipped_profiles = custom_target(input: profile_files, output: 'profiles.inc', c
   command: [embed_texts, '', '@INPUT@'])
 
 operations_sources = files(
-  'agent.c', 'kept_setup.c', 'profile.c', 'profile_parse.c', 'secret_choices.c',
-  'access_options.c', 'allow.c', 'apply.c', 'client.c', 'copy.c', 'diff.c', 'exec.c', 'launch.c',
-  'ports.c',
-  'option_values.c', 'option_writers.c', 'review.c', 'run.c', 'run_options.c', 'serve_git.c',
-  'specification.c', 'specification_assumed.c', 'start.c', 'stop.c', 'sweep_images.c', 'sync.c')
-operations_sources += files('volume.c')
+  'access_options.c', 'agent.c', 'allow.c', 'apply.c', 'client.c', 'clone.c',
+  'copy.c', 'diff.c', 'exec.c', 'kept_setup.c', 'launch.c', 'option_values.c', 'option_writers.c',
+  'pause.c', 'ports.c', 'profile.c', 'profile_parse.c', 'review.c', 'run.c', 'run_options.c',
+  'secret_choices.c', 'serve_git.c', 'snapshot.c', 'specification.c', 'specification_assumed.c',
+  'start.c', 'state_copy.c', 'stop.c', 'sweep_images.c', 'sync.c', 'volume.c')
 operations_needs = [supervisor]
 operations = declare_dependency(include_directories: headers, dependencies: operations_needs,
   link_with: static_library('operations', operations_sources, shipped_profiles,

@@ -28,6 +28,17 @@ int operation_copy_out(const struct copy_request *request, struct outcome *outco
 /* The command has `grace_ms` after SIGTERM. Fails if writes may be missing afterwards. */
 MUST_CHECK bool operation_stop(const char *name, uint64_t grace_ms, struct error *error);
 MUST_CHECK bool operation_remove(const char *name, bool force, struct error *error);
+/* Saves its memory and ends its run. */
+MUST_CHECK bool operation_pause(const char *name, struct error *error);
+MUST_CHECK bool operation_create_snapshot(const char *sandbox, const char *name,
+                                          struct error *error);
+MUST_CHECK bool operation_find_snapshot(struct sandbox_entry *snapshot, const char *name,
+                                        struct error *error);
+/* NULL on failure. */
+json_t *operation_list_snapshots(struct error *error);
+/* Starts a detached clone under each of `names`, which end with NULL, and prints its ID. */
+MUST_CHECK bool operation_fork(const char *sandbox, char *const *names,
+                               struct specification *specification, struct error *error);
 /* For good, with a duration of 0. */
 MUST_CHECK bool operation_allow(const char *name, const char *rule, uint64_t duration_ms,
                                 struct error *error);

@@ -41,7 +41,9 @@ static bool prepare(struct specification *specification, struct error *error)
 {
     struct sandbox_plan *plan = &specification->plan;
     add_setup(&plan->session.job.setup, &specification->setup);
-    if (!open_files(specification, error) || !image_open(plan->image_name, &plan->image, error) ||
+    if (!open_files(specification, error) ||
+        !(plan->snapshot ? launch_open_stored_image(specification, error)
+                         : image_open(plan->image_name, &plan->image, error)) ||
         !launch_complete_job(specification, error))
         return false;
     specification->image_digest = plan->image.digest;
@@ -63,9 +65,14 @@ static bool check_command(const struct specification *specification, struct erro
 int operation_run(struct specification *specification, int result_fd, struct outcome *outcome)
 {
     struct error error;
-    if (!check_command(specification, &error) || !launch_check(specification, &error))
+    AUTO_ENTRY struct sandbox_entry snapshot = {0};
+    if (!check_command(specification, &error) ||
+        (specification->snapshot_name && !launch_take_snapshot(specification, &snapshot, &error)) ||
+        !launch_check(specification, &error))
         return launch_refuse(&error, result_fd, outcome);
     if (specification->keeps_setup && !kept_setup_use(specification, outcome))
         return result_write(result_fd, outcome);
-    return launch_supervisor(specification, prepare, result_fd, outcome);
+    int status = launch_supervisor(specification, prepare, result_fd, outcome);
+    specification->plan.snapshot = NULL;
+    return status;
 }

@@ -52,6 +52,8 @@ static bool check(const struct specification *specification, struct error *error
         return fail(error, "--keep-setup and --refresh need --setup 'SHELL'");
     if (specification->keeps_setup && plan->saved_image)
         return fail(error, "--keep-setup and --save-image both name the setup's result; give one");
+    if (plan->is_unshared && !plan->snapshot)
+        return fail(error, "--no-sharing is for a clone; no other sandbox shares any memory");
     if (specification->detach && plan->session.job.has_stdin && isatty(STDIN_FILENO))
         return fail(
             error,

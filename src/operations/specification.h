@@ -13,7 +13,7 @@
 struct specification {
     struct sandbox_plan plan;
     const char *image_digest;
-    const char *workspace, *out_directory, *result_path, *command;
+    const char *workspace, *out_directory, *result_path, *command, *snapshot_name;
     struct strings setup; /* its steps */
     struct strings secret_choices;
     struct copies copies;

@@ -15,6 +15,10 @@ static bool check_sandbox(const struct sandbox_entry *entry, struct error *error
     if (text_equal(text_at(record, "state"), "unreadable"))
         return fail_as(ERROR_DAMAGED, error, "%s is from a newer Bulkhead; upgrade this one",
                        registry_name(record));
+    if (record_is_snapshot(record))
+        return fail_as(ERROR_INVALID, error,
+                       "%s is a snapshot; `bulkhead run --from %s` starts a clone of it",
+                       registry_name(record), registry_name(record));
     if (!*text_at(record, "name") || text_equal(text_at(record, "kind"), "gate"))
         return fail_as(ERROR_INVALID, error,
                        "%s cannot start again; only a sandbox with a --name keeps its disk",
@@ -42,34 +46,15 @@ static bool claim(struct sandbox_entry *entry, bool *is_running, struct error *e
                    registry_name(entry->record));
 }
 
-/* Variables that are given anew go on top of the stored ones. */
 static bool restore(struct specification *specification, struct sandbox_entry *entry,
                     struct error *error)
 {
     struct sandbox_plan *plan = &specification->plan;
-    struct strings *env = &plan->session.job.env;
-    AUTO_STRINGS struct strings given = *env;
-    *env = (struct strings){0};
-    if (!specification->is_whole && !specification_read(specification, entry, error))
+    if (!specification->is_whole && !launch_read_stored(specification, entry, error))
         return fail_within(error, "cannot start %s", registry_name(entry->record));
-    for (size_t i = 0; i < given.count; i++)
-        env_set(env, given.items[i]);
     plan->name = specification_keep_text(specification, text_at(entry->record, "name"));
     plan->kept = entry;
     specification->detach = true;
-    return true;
-}
-
-static bool open_image(struct specification *specification, struct error *error)
-{
-    struct sandbox_plan *plan = &specification->plan;
-    const char *digest = specification->image_digest ? specification->image_digest : "";
-    if (image_open_by_digest(plan->image_name, digest, &plan->image))
-        return true;
-    if (!image_open(plan->image_name, &plan->image, error))
-        return fail_within(error, "its image is gone, though `cp` and `diff` still read its files");
-    if (!text_equal(plan->image.digest, digest))
-        say("its own image is gone, so it gets what '%s' is now", plan->image_name);
     return true;
 }
 
@@ -85,7 +70,8 @@ static bool store(const struct specification *specification, struct error *error
 static bool prepare(struct specification *specification, struct error *error)
 {
     struct sandbox_plan *plan = &specification->plan;
-    if (!open_image(specification, error) || !launch_complete_job(specification, error) ||
+    if (!launch_open_stored_image(specification, error) ||
+        !launch_complete_job(specification, error) ||
         (specification->is_whole && !store(specification, error)))
         return false;
     if (flag_at(plan->kept->record, "writes_may_be_missing"))

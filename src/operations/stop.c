@@ -9,6 +9,7 @@
 #include "operations/operations.h"
 #include "store/disk_activity.h"
 #include "store/quarantine.h"
+#include "store/saved.h"
 #include "store/sockets.h"
 #include "workspace/journal.h"
 
@@ -70,11 +71,25 @@ static bool stop_entry(const struct sandbox_entry *entry, uint64_t grace_ms, str
                    text_at(entry->record, "id"));
 }
 
+/* Its processes are in its saved memory, and its disk is whole without that. */
+static bool stop_paused(struct sandbox_entry *entry, struct error *error)
+{
+    const struct outcome killed = {.kind = OUTCOME_SIGNALLED, .code = SIGKILL};
+    if (!quarantine_check(entry, error) || !registry_claim(entry, error) ||
+        !saved_discard(entry->directory, error))
+        return false;
+    json_object_set_new(entry->record, "synced", json_true());
+    registry_finish(entry, outcome_json(&killed));
+    return true;
+}
+
 bool operation_stop(const char *name, uint64_t grace_ms, struct error *error)
 {
     AUTO_ENTRY struct sandbox_entry entry = {0};
     if (!registry_find(&entry, name, error))
         return false;
+    if (text_equal(text_at(entry.record, "state"), "paused"))
+        return stop_paused(&entry, error);
     if (!registry_is_running(entry.directory))
         return true;
     if (!stop_entry(&entry, grace_ms, error))

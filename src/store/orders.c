@@ -8,14 +8,14 @@ enum {
     ORDER_MAX = 16 * KIB
 };
 
-static bool send_json(int socket, const json_t *value, int fd)
+bool orders_send_json(int socket, const json_t *value, int fd)
 {
     AUTO_BUFFER struct buffer text = {0};
     json_serialise(value, false, &text);
     return send_with_fd(socket, buffer_bytes(&text), text.length, fd);
 }
 
-static json_t *receive_json(int socket, int *fd)
+json_t *orders_receive_json(int socket, int *fd)
 {
     char text[ORDER_MAX];
     struct passed_fds passed = {0};
@@ -29,13 +29,13 @@ static json_t *receive_json(int socket, int *fd)
 int orders_post(const struct sandbox_entry *entry, const json_t *order)
 {
     AUTO_CLOSE int socket = registry_connect(entry, SOCKET_ORDERS);
-    return socket >= 0 && send_json(socket, order, -1) ? take_fd(&socket) : -1;
+    return socket >= 0 && orders_send_json(socket, order, -1) ? take_fd(&socket) : -1;
 }
 
 json_t *orders_await(int socket, int *fd, int timeout_ms, struct error *error)
 {
     bool spoke = socket >= 0 && poll(&(struct pollfd){socket, POLLIN, 0}, 1, timeout_ms) > 0;
-    AUTO_JSON json_t *answer = receive_json(socket, fd);
+    AUTO_JSON json_t *answer = orders_receive_json(socket, fd);
     if (answer && !json_object_get(answer, "error"))
         return json_incref(answer);
     if (answer) {
@@ -64,14 +64,14 @@ static void order_arrived(struct watch *watch, uint32_t events)
 {
     (void)events;
     struct orders *orders = CONTAINER_OF(watch, struct caller, watch)->orders;
-    AUTO_JSON json_t *order = receive_json(watch->fd, NULL);
+    AUTO_JSON json_t *order = orders_receive_json(watch->fd, NULL);
     AUTO_JSON json_t *answer = json_pack("{si}", "schema", JSON_SCHEMA);
     AUTO_CLOSE int fd = -1;
     struct error error;
     if (order && !orders->obey(orders, order, &fd, &error))
         json_object_set_new(answer, "error", json_text(error.text));
     if (order)
-        send_json(watch->fd, answer, fd);
+        orders_send_json(watch->fd, answer, fd);
     watch_close(orders->loop, watch);
 }
 

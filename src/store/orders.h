@@ -11,6 +11,9 @@ json_t *orders_send(const struct sandbox_entry *entry, const json_t *order, int 
 /* Its two halves, for many supervisors at once. The first gives a socket or -1. */
 int orders_post(const struct sandbox_entry *entry, const json_t *order);
 json_t *orders_await(int socket, int *fd, int timeout_ms, struct error *error);
+/* One packet, for a longer exchange. Neither waits. */
+bool orders_send_json(int socket, const json_t *value, int fd);
+json_t *orders_receive_json(int socket, int *fd);
 
 enum {
     CALLERS_MAX = 8

@@ -75,6 +75,11 @@ bool record_write(const char *directory_path, const json_t *record, struct error
     return replace_file(path, buffer_bytes(&text), text.length, error);
 }
 
+bool record_is_snapshot(const json_t *record)
+{
+    return text_equal(text_at(record, "kind"), "snapshot");
+}
+
 /* Taking the overlay's upper directory for the whole workspace would make all else look deleted. */
 bool record_has_layer(const json_t *record, int directory)
 {

@@ -29,6 +29,7 @@
 json_t *record_read(int directory, const char *id);
 MUST_CHECK bool record_write(const char *directory_path, const json_t *record, struct error *error);
 
+bool record_is_snapshot(const json_t *record);
 /* Whether its workspace is an overlay on LAYER_FILE. */
 bool record_has_layer(const json_t *record, int directory);
 /* The host's directory that it was given; "" if none. */

@@ -9,7 +9,9 @@
 
 #include "base/home.h"
 #include "base/lock.h"
+#include "store/disk_chain.h"
 #include "store/quarantine.h"
+#include "store/saved.h"
 #include "store/sockets.h"
 
 /* A directory gets this before its name, so that half of one is never taken for a sandbox. */
@@ -61,14 +63,18 @@ bool registry_is_running(int directory)
     return flock(probe, LOCK_SH | LOCK_NB) < 0;
 }
 
-static const char *state_of(const json_t *record, bool running)
+static const char *state_of(const json_t *record, int directory, bool running)
 {
     if (value_at(record, "quarantine"))
         return "quarantined";
+    if (record_is_snapshot(record))
+        return "snapshot";
     if (running)
         return "running";
     if (value_at(record, "damage"))
         return "damaged";
+    if (saved_exists(directory))
+        return "paused";
     return value_at(record, "result") ? "exited" : "crashed";
 }
 
@@ -82,9 +88,9 @@ static json_t *load(int directory, const char *id, bool running)
     if (text_equal(text_at(record, "state"), "unreadable"))
         return json_incref(record);
     json_object_set_new(record, "quarantine", quarantine_note(directory));
-    json_object_set_new(record, "state", json_string(state_of(record, running)));
+    json_object_set_new(record, "state", json_string(state_of(record, directory, running)));
     if (!running && record_ended_uncleanly(record) && *text_at(record, "name") &&
-        !text_equal(text_at(record, "kind"), "gate"))
+        !text_equal(text_at(record, "kind"), "gate") && !saved_exists(directory))
         json_object_set_new(record, "writes_may_be_missing", json_true());
     return json_incref(record);
 }
@@ -104,6 +110,7 @@ static void drop_unnamed_disk(int directory, const json_t *record)
     if (!*text_at(record, "name") && value_at(record, "runs") && !quarantine_preserves(directory)) {
         unlinkat(directory, DISK_FILE, 0);
         unlinkat(directory, LAYER_FILE, 0);
+        disk_chain_remove(directory);
     }
 }
 
@@ -202,7 +209,12 @@ bool registry_create(struct sandbox_entry *entry, json_t *record, struct error *
         !list_ids(&registry, error))
         return false;
     sweep(&registry);
-    if (id_of_name(&registry, name))
+    const char *other = id_of_name(&registry, name);
+    AUTO_JSON json_t *holder = other ? load_or_sweep(&registry, other) : NULL;
+    if (other && (record_is_snapshot(holder) || record_is_snapshot(record)))
+        return fail_as(ERROR_EXISTS, error,
+                       "a sandbox or a snapshot has the name '%s' already; choose another", name);
+    if (other)
         return fail_as(ERROR_EXISTS, error,
                        "there is a sandbox '%s' already; `bulkhead start %s` runs it again, and "
                        "`bulkhead rm %s` frees the name",

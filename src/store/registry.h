@@ -31,8 +31,8 @@ MUST_CHECK bool registry_find(struct sandbox_entry *entry, const char *name, str
 MUST_CHECK bool registry_refresh(struct sandbox_entry *entry, struct error *error);
 /* The same for one whose disk we have locked, so that no run has begun on it. */
 MUST_CHECK bool registry_refresh_at_rest(struct sandbox_entry *entry, struct error *error);
-/* Each record with a `state`: running, exited, crashed, quarantined, damaged, or unreadable for one
- * from a newer Bulkhead. Oldest first. NULL on failure. */
+/* Each record with a `state`: running, paused, exited, crashed, quarantined, damaged, snapshot, or
+ * unreadable for one from a newer Bulkhead. Oldest first. NULL on failure. */
 json_t *registry_list(struct error *error);
 /* True also if that cannot be told. */
 bool registry_is_running(int directory);

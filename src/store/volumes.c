@@ -141,6 +141,22 @@ static bool check_quarantine(const json_t *users, const char *name, struct error
     return true;
 }
 
+/* It has no process to hold the lock, and its memory has what it read of the volume. */
+static bool check_paused(const json_t *users, const char *name, bool is_read_only,
+                         struct error *error)
+{
+    size_t i;
+    const json_t *user;
+    json_array_foreach (users, i, user)
+        if (text_equal(text_at(user, "state"), "paused") &&
+            !(flag_at(user, "read_only") && is_read_only))
+            return fail_as(ERROR_BUSY, error,
+                           "the paused sandbox %s holds the volume '%s'; `bulkhead stop %s` ends "
+                           "its processes, and frees it",
+                           text_at(user, "name"), name, text_at(user, "name"));
+    return true;
+}
+
 static bool check_holders(const json_t *users, const char *name, bool is_read_only,
                           const char *own_id, struct error *error)
 {
@@ -169,7 +185,8 @@ static bool lock(int disk, const char *name, bool is_read_only, const char *sand
         if (!is_ours && errno != EWOULDBLOCK)
             return fail_errno(error, "cannot lock the volume '%s'", name);
         AUTO_JSON json_t *users = users_of(name, error);
-        if (!users || !check_quarantine(users, name, error))
+        if (!users || !check_quarantine(users, name, error) ||
+            !check_paused(users, name, is_read_only, error))
             return false;
         if (is_ours)
             return true;

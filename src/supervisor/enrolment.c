@@ -1,5 +1,6 @@
 /* What a run writes about itself: its first and last event, its record and its specification. */
 #include "network/counter_report.h"
+#include "store/inheritance.h"
 #include "store/output_log.h"
 #include "supervisor/run.h"
 
@@ -22,26 +23,38 @@ static json_t *describe(const struct run *run)
     const char *workspace = plan->session.workspace.path;
     if (run->supervisor.entry.record)
         workspace = text_at(run->supervisor.entry.record, "workspace");
-    return json_pack(
+    else if (plan->snapshot)
+        workspace = text_at(plan->snapshot->record, "workspace");
+    json_t *description = json_pack(
         "{ss so so so so so so ss so sb so so so}", "kind", "sandbox", "name",
         json_text_or_null(plan->name), "labels",
         plan->labels ? json_incref(plan->labels) : json_object(), "program",
-        json_text_or_null(job->argv.count ? job->argv.items[0] : NULL), "image",
-        json_text(plan->image_name), "image_digest", json_text_or_null(plan->image.digest),
+        json_text_or_null(job->argv.count ? job->argv.items[0]
+                                          : text_at(run->saved.facts, "program")),
+        "image", json_text(plan->image_name), "image_digest", json_text_or_null(plan->image.digest),
         "kernel", json_text(plan->machine.kernel.version), "accel",
         accelerator_name(plan->machine.accelerator), "workspace", json_text_or_null(workspace),
         "workspace_layer", job->has_layer, "ports", published_ports_json(&plan->ports), "env",
         variable_names(&job->env), "volumes", attached_volumes_json(&plan->volumes));
+    if (plan->snapshot)
+        json_object_set_new(description, "from",
+                            json_pack("{ss ss sO?}", "id", text_at(plan->snapshot->record, "id"),
+                                      "name", text_at(plan->snapshot->record, "name"), "source",
+                                      value_at(plan->snapshot->record, "source")));
+    return description;
 }
 
 static json_t *first_record(const struct sandbox_plan *plan)
 {
     char kernel[PATH_MAX];
     const char *kernel_path = plan->kernel_choice ? realpath(plan->kernel_choice, kernel) : NULL;
-    return json_pack("{sb sb si sb sI so}", "include_ignored",
-                     plan->session.workspace.include_ignored, "kept", false, "runs", 1, "synced",
-                     false, "disk", (json_int_t)plan->machine.disk, "kernel_path",
-                     json_text_or_null(kernel_path));
+    json_t *record =
+        json_pack("{sb sb si sb sI so}", "include_ignored", plan->session.workspace.include_ignored,
+                  "kept", false, "runs", 1, "synced", false, "disk", (json_int_t)plan->machine.disk,
+                  "kernel_path", json_text_or_null(kernel_path));
+    if (plan->snapshot)
+        json_object_update_new(record, inherited_fields(plan->snapshot->record));
+    return record;
 }
 
 bool run_enrol(struct run *run, struct error *error)
@@ -61,6 +74,7 @@ bool run_enrol(struct run *run, struct error *error)
                                    plan->kept ? json_object() : first_record(plan), error);
     memcpy(outcome->sandbox, supervisor->log.id, sizeof outcome->sandbox);
     if (!is_open ||
+        (plan->snapshot && !boot_clone_disk(&run->boot, plan->snapshot, entry, error)) ||
         !listeners_open(&run->listeners, &run->session.guest, &supervisor->network.dialer.unsent,
                         &supervisor->log, registry_listen(entry, SOCKET_JOBS), &plan->ports, error))
         return false;
@@ -106,10 +120,12 @@ void run_report(struct run *run, bool is_synced)
     if (supervisor->log.fd < 0)
         return;
     outcome->details =
-        json_pack("{sb ss so sI so}", "restored", run->boot.restored, "accel",
+        json_pack("{sb ss so sI so}", "restored", run->boot.restored || run->is_resumed, "accel",
                   accelerator_name(plan->machine.accelerator), "denials", denials_report(denials),
                   "denials_unlisted", (json_int_t)denials->unlisted, "network",
                   counters_json(&supervisor->network.counters, false));
+    if (run->memory_lost.text[0])
+        json_object_set_new(outcome->details, "memory_lost", json_text(run->memory_lost.text));
     if (plan->detach && run->session.guest.exec_status)
         say("%s could not be executed in the sandbox; run it %s to see why",
             plan->session.job.argv.items[0], plan->kept ? "with `bulkhead exec`" : "without -d");

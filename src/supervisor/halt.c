@@ -19,8 +19,10 @@ bool run_halt(struct run *run)
     struct guest *guest = &run->session.guest;
     struct timer look = {.fire = wake};
     struct error ignored;
-    /* Nothing but a job writes what could be missed, and a job syncs before it finishes. */
-    if (guest->phase <= PHASE_GREETED || guest->phase == PHASE_FINISHED)
+    /* Nothing but a job writes what could be missed, and a job syncs before it finishes or is
+     * paused. */
+    if (guest->phase <= PHASE_GREETED || guest->phase == PHASE_FINISHED ||
+        run->saving.stage == SAVING_PAUSED)
         return true;
     bool writes_last = run->plan->name || attached_volumes_are_written(&run->plan->volumes);
     if (!writes_last || run->supervisor.quarantined)

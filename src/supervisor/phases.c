@@ -39,7 +39,7 @@ bool run_start_saver(struct run *run, struct error *error)
  * sees its stream end when the packer fails, so the packer's reason is waited for. */
 static enum progress await_layer(struct run *run, struct error *error)
 {
-    if (run->plan->kept || !run->plan->session.job.has_layer)
+    if (plan_origin(run->plan) || !run->plan->session.job.has_layer)
         return DONE;
     timer_stop(&run->boot_timeout);
     layer_go_ahead(&run->layer);
@@ -72,7 +72,7 @@ static enum progress hand_over_job(struct run *run, struct error *error)
     if (run->root_fd >= 0)
         channel_attach(&run->session.guest.channel, STREAM_ROOT, STREAM_RECEIVES,
                        take_fd(&run->root_fd));
-    return DONE;
+    return run_wake_resumed(run, error) ? DONE : FAILED;
 }
 
 /* The packer writes the manifest last, and without that the files are of no use to `apply`. */

@@ -4,7 +4,6 @@
 #include <poll.h>
 #include <sys/mman.h>
 #include <sys/socket.h>
-#include <sys/stat.h>
 #include <unistd.h>
 
 #include "image/store.h"
@@ -21,6 +20,7 @@ struct disk_reader {
     const struct sandbox_entry *entry;
     struct session *session;
     int disk, layer;
+    struct disk_chain under;
     struct image image;
     struct machine machine;
     struct vmm vmm;
@@ -40,9 +40,10 @@ static int start_qemu(struct disk_reader *reader, int disk, int layer, struct er
         return -1;
     }
     struct vmm_devices devices = {.channel = theirs, .network = -1, .console_log = -1};
-    vmm_add_disk(&devices, (struct disk){SERIAL_SCRATCH, DISK_UNDER_LAYER, disk, top_layer});
-    vmm_add_disk(&devices, (struct disk){SERIAL_IMAGE, DISK_READ_ONLY, reader->image.fd, -1});
-    vmm_add_disk(&devices, (struct disk){SERIAL_WORKSPACE, DISK_READ_ONLY, layer, -1});
+    vmm_add_disk(&devices, (struct disk){SERIAL_SCRATCH, DISK_UNDER_LAYER, disk, top_layer,
+                                         disk == reader->disk ? &reader->under : NULL});
+    vmm_add_disk(&devices, read_only_disk(SERIAL_IMAGE, reader->image.fd));
+    vmm_add_disk(&devices, read_only_disk(SERIAL_WORKSPACE, layer));
     bool started =
         vmm_start(&reader->vmm, &reader->session->loop, &reader->machine, &devices, error);
     return started ? take_fd(&ours) : -1;
@@ -85,9 +86,9 @@ static int restore(struct disk_reader *reader, struct error *error)
         if (!template_find(&reader->template, &reader->machine, disks))
             return -1;
     }
-    reader->machine.awaits_template = true;
+    reader->machine.awaits_devices = true;
     AUTO_CLOSE int channel = start_qemu(reader, reader->disk, reader->layer, error);
-    reader->machine.awaits_template = false;
+    reader->machine.awaits_devices = false;
     reader->is_restored = channel >= 0 && template_restore(&reader->template, &reader->vmm);
     if (reader->is_restored)
         return take_fd(&channel);
@@ -100,9 +101,8 @@ static bool prepare(struct disk_reader *reader, struct error *error)
 {
     const json_t *record = reader->entry->record;
     const char *kernel = text_at(record, "kernel_path"), *image = text_at(record, "image");
-    struct stat disk;
-    if (fstat(reader->disk, &disk) < 0)
-        return fail_errno(error, "cannot read the sandbox's disk");
+    if (!disk_chain_open(&reader->under, reader->entry->directory, error))
+        return false;
     struct job *job = &reader->session->plan->job;
     job->has_layer = record_has_layer(record, reader->entry->directory);
     if (job->has_layer &&
@@ -112,7 +112,7 @@ static bool prepare(struct disk_reader *reader, struct error *error)
         .accelerator = text_equal(text_at(record, "accel"), "tcg") ? ACCEL_TCG : ACCEL_AUTO,
         .cpus = 1,
         .memory = 512 * MIB,
-        .disk = (uint64_t)disk.st_size,
+        .disk = disk_chain_size(&reader->under, reader->disk),
         .disk_use = DISK_READ};
     if (!image_open_by_digest(image, text_at(record, "image_digest"), &reader->image) &&
         job->place[0] && !path_within(job->place, "/workspace"))
@@ -151,6 +151,7 @@ static void close_reader(struct session_peer *peer, struct session *session)
     vmm_stop(&reader->vmm);
     image_close(&reader->image);
     close_fd(&reader->layer);
+    disk_chain_close(&reader->under);
 }
 
 void reader_run(const struct sandbox_entry *entry, int disk, struct session_plan *plan,

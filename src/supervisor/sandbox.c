@@ -3,6 +3,7 @@
 #include <fcntl.h>
 #include <unistd.h>
 
+#include "qemu_shim/shim.h"
 #include "supervisor/run.h"
 
 enum {
@@ -41,6 +42,8 @@ static void hold(struct supervisor *supervisor, bool held)
         child_freeze(&run->boot.vmm.qemu.child);
         timer_stop(&run->boot_timeout);
         listeners_cut(&run->listeners);
+        struct error none;
+        (void)!run_end_saving(run, "it has been quarantined", &none);
     } else {
         child_thaw(&run->boot.vmm.qemu.child);
         guest_send_time(&run->session.guest);
@@ -66,7 +69,7 @@ static bool start_layer(struct run *run, struct error *error)
 {
     const struct sandbox_plan *plan = run->plan;
     char path[PATH_MAX];
-    if (plan->kept)
+    if (plan_origin(plan))
         return true;
     if (!path_join(path, run->supervisor.entry.path, LAYER_FILE, error) ||
         (run->boot.layer = layer_create(&run->layer, path, plan->machine.disk, error)) < 0)
@@ -76,23 +79,55 @@ static bool start_layer(struct run *run, struct error *error)
     return unlink(path) == 0 || fail_errno(error, "cannot remove %s", path);
 }
 
+static bool start_network(struct run *run, struct error *error)
+{
+    const struct sandbox_plan *plan = run->plan;
+    const struct gate_config config = {.link =
+                                           plan->machine.has_tap ? LINK_STAND_IN : LINK_VHOST_USER,
+                                       .mtu = plan->machine.mtu,
+                                       .max_flows = plan->max_flows};
+    const struct tap_setup tap = {
+        .header_size = SHIM_HEADER_SIZE, .checksums = true, .tso4 = true, .tso6 = true};
+    if (!supervisor_start_network(&run->supervisor, config, -1, plan->session.job.setup.count > 0,
+                                  error))
+        return false;
+    if (plan->machine.has_tap)
+        network_set_up_tap(&run->supervisor.network, &tap);
+    return true;
+}
+
+/* Returns our end of the guest's channel, or -1. */
+static int start_guest(struct run *run, struct error *error)
+{
+    struct sandbox_plan *plan = run->plan;
+    struct supervisor *supervisor = &run->supervisor;
+    if (plan_origin(plan))
+        return run_resume(run, error);
+    if (boot_will_save_template(&run->boot, supervisor, &run->session, &plan->image, plan->cold) &&
+        plan->volumes.count > 0 &&
+        !boot_save_template_apart(&run->boot, supervisor, &run->session, &plan->image, error))
+        return -1;
+    if (!plan->machine.becomes_template)
+        layer_go_ahead(&run->layer);
+    return boot_start(&run->boot, supervisor, &plan->image, error);
+}
+
 static bool start(struct run *run, struct error *error)
 {
     struct sandbox_plan *plan = run->plan;
     struct job *job = &plan->session.job;
-    const struct gate_config config = {
-        .link = LINK_VHOST_USER, .mtu = plan->machine.mtu, .max_flows = plan->max_flows};
-    if (!kernel_prepare(plan->kernel_choice, &plan->machine.kernel, error) ||
-        !accelerator_choose(&plan->machine.accelerator, error) ||
+    const struct sandbox_entry *origin = plan_origin(plan);
+    if (!accelerator_choose(&plan->machine.accelerator, error) || !run_find_saved(run, error) ||
+        (!run->saved.facts && !kernel_prepare(plan->kernel_choice, &plan->machine.kernel, error)) ||
         !session_begin(&run->session, error) || !run_watch_clock(run, error))
         return false;
     timer_start(&run->session.loop, &run->boot_timeout, BOOT_TIMEOUT_MS);
-    job->has_layer = plan->kept ? record_has_layer(plan->kept->record, plan->kept->directory)
-                                : job->has_workspace && plan->machine.kernel.has_erofs;
+    job->has_layer = origin ? record_has_layer(origin->record, origin->directory)
+                            : job->has_workspace && plan->machine.kernel.has_erofs;
     if (!run_enrol(run, error) ||
-        !attached_volumes_claim(&plan->volumes, run->supervisor.log.id, plan->kept != NULL, job,
+        !attached_volumes_claim(&plan->volumes, run->supervisor.log.id, origin != NULL, job,
                                 error) ||
-        !supervisor_start_network(&run->supervisor, config, -1, job->setup.count > 0, error))
+        !run_recall_network(run, error) || !start_network(run, error))
         return false;
     env_inherit(&job->env, &plan->default_env);
     text_format(job->host_name, sizeof job->host_name, "%.12s", run->supervisor.log.id);
@@ -101,16 +136,11 @@ static bool start(struct run *run, struct error *error)
         return false;
     if (!session_start_copiers(&run->session, error) || !start_layer(run, error))
         return false;
-    if (boot_will_save_template(&run->boot, &plan->image, plan->cold) && plan->volumes.count > 0 &&
-        !boot_save_template_apart(&run->boot, &run->supervisor, &run->session, &plan->image, error))
-        return false;
-    if (!plan->machine.becomes_template)
-        layer_go_ahead(&run->layer);
-    int channel = boot_start(&run->boot, &run->supervisor, &plan->image, error);
+    int channel = start_guest(run, error);
     if (channel < 0 || !session_connect(&run->session, channel, error))
         return false;
     run->session.loop.now = monotonic_ms();
-    if (run->boot.restored)
+    if (run->boot.restored || run->is_resumed)
         guest_skip_greeting(&run->session.guest);
     return true;
 }
@@ -129,7 +159,8 @@ static const char *sign_of_attack(struct run *run)
 
 static bool follow(struct run *run, struct error *error)
 {
-    if (!session_follow(&run->session, error) || !run_follow_phases(run, error))
+    if (!session_follow(&run->session, error) || !run_follow_phases(run, error) ||
+        !run_follow_saving(run, error))
         return false;
     if (run->session.guest.awake)
         timer_stop(&run->boot_timeout);
@@ -178,7 +209,7 @@ static bool supervise(struct run *run, struct error *error)
 
 static enum disk_use disk_use_of(const struct sandbox_plan *plan)
 {
-    if (plan->kept)
+    if (plan_origin(plan))
         return DISK_REOPENED;
     return plan->name ? DISK_KEPT : DISK_THROWN_AWAY;
 }
@@ -189,6 +220,8 @@ static void stop(struct run *run)
     enum outcome_kind kind = session->outcome->kind;
     bool has_finished =
         kind == OUTCOME_PENDING && !session->was_told_to_end && session->lateness == IN_TIME;
+    struct error ignored;
+    (void)!run_end_saving(run, "it is ending", &ignored);
     timer_stop(&run->boot_timeout);
     watch_close(&session->loop, &run->clock_jumps);
     listeners_close(&run->listeners);
@@ -210,13 +243,16 @@ void sandbox_run(struct sandbox_plan *plan, struct outcome *outcome)
     struct error error;
     plan->machine.disk_use = disk_use_of(plan);
     run->plan = plan;
-    run->root_fd = run->clock_jumps.fd = -1;
+    run->root_fd = run->clock_jumps.fd = run->saved.directory = -1;
+    run_init_saving(run);
     run->boot_timeout.fire = boot_timed_out;
     layer_init(&run->layer, plan->name != NULL);
     boot_init(&run->boot, &plan->machine, &plan->volumes);
+    run->boot.keeps_disk = plan->name != NULL;
     run->boot.template.timeout_ms = plan->session.timeout_ms;
     run->supervisor.hold = hold;
     run->supervisor.open_memory = open_memory;
+    run->supervisor.begin_saving = run_begin_saving;
     run->supervisor.change_port = change_port;
     supervisor_init(&run->supervisor, &session->loop, &plan->access);
     session_init(session, &plan->session, outcome);
@@ -229,4 +265,5 @@ void sandbox_run(struct sandbox_plan *plan, struct outcome *outcome)
     supervisor_close(&run->supervisor);
     session_close(session);
     close_fd(&run->root_fd);
+    saved_close(&run->saved);
 }

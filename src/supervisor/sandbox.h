@@ -28,6 +28,9 @@ struct sandbox_plan {
     struct buffer specification; /* to be stored, if it has a name */
     /* For a later run, the sandbox's claimed entry, which the run takes over. */
     struct sandbox_entry *kept;
+    /* For a clone's first run. */
+    const struct sandbox_entry *snapshot;
+    bool is_unshared; /* it gets a copy of the snapshot's memory */
     /* If set, it is called once the command has started, and the run lets go of our terminal. */
     void (*detach)(const struct outcome *outcome);
 };
@@ -35,3 +38,9 @@ struct sandbox_plan {
 /* Says why, if it did not end well. When it returns, no process of the sandbox is left. */
 void sandbox_run(struct sandbox_plan *plan, struct outcome *outcome);
 void sandbox_plan_free(struct sandbox_plan *plan);
+
+/* Whose disk it begins with; NULL for a new one. */
+static inline const struct sandbox_entry *plan_origin(const struct sandbox_plan *plan)
+{
+    return plan->kept ? plan->kept : plan->snapshot;
+}

@@ -61,6 +61,9 @@ static bool obey(struct orders *orders, const json_t *order, int *fd, struct err
         (text_equal(what, "port-add") || text_equal(what, "port-remove")))
         return supervisor->change_port(supervisor, text_equal(what, "port-add"),
                                        text_at(order, "port"), error);
+    if (supervisor->begin_saving && text_equal(what, "save"))
+        return quarantine_check(&supervisor->entry, error) &&
+               (*fd = supervisor->begin_saving(supervisor, error)) >= 0;
     if (text_equal(what, "follow-denials"))
         return (*fd = denials_follow(&supervisor->network.dialer.denials, error)) >= 0;
     if (text_equal(what, "memory") && !supervisor->open_memory)

@@ -19,6 +19,7 @@ struct supervisor {
     /* These may be NULL. The first freezes or thaws the VM. */
     void (*hold)(struct supervisor *supervisor, bool held);
     int (*open_memory)(struct supervisor *supervisor, struct error *error);
+    int (*begin_saving)(struct supervisor *supervisor, struct error *error);
     bool (*change_port)(struct supervisor *supervisor, bool adds, const char *port,
                         struct error *error);
 };

@@ -5,6 +5,7 @@
 #include <sys/stat.h>
 #include <unistd.h>
 
+#include "base/sparse_file.h"
 #include "vmm/scratch.h"
 #include "vmm/top_layer.h"
 
@@ -32,7 +33,8 @@ bool attached_volumes_add(struct attached_volumes *volumes, const char *text, st
     AUTO_FREE char *copy = copy_string(text);
     char *mode = copy;
     const char *name = strsep(&mode, ":"), *path = strsep(&mode, ":");
-    struct attached_volume volume = {.is_read_only = mode && text_equal(mode, "ro"), .disk = -1};
+    struct attached_volume volume = {
+        .is_read_only = mode && text_equal(mode, "ro"), .disk = -1, .layer = -1};
     if (strchr(name, '/') || name[0] == '.' || name[0] == '~')
         return fail(error,
                     "'%s' is a path, and no directory of the host is shared; name a volume, as in "
@@ -112,8 +114,10 @@ bool attached_volumes_claim(struct attached_volumes *volumes, const char *sandbo
 
 void attached_volumes_release(struct attached_volumes *volumes)
 {
-    for (size_t i = 0; i < volumes->count; i++)
+    for (size_t i = 0; i < volumes->count; i++) {
         close_fd(&volumes->items[i].disk);
+        close_fd(&volumes->items[i].layer);
+    }
 }
 
 bool attached_volumes_have_changed(struct attached_volumes *volumes)
@@ -152,19 +156,32 @@ static int make_bounded_layer(uint64_t size, struct error *error)
     return -1;
 }
 
-bool attached_volumes_plug(const struct attached_volumes *volumes, bool as_blanks,
+static bool lay_over(struct attached_volume *volume, const char *serial, int saved,
+                     struct error *error)
+{
+    close_fd(&volume->layer);
+    if ((volume->layer = make_bounded_layer(volume->size, error)) < 0)
+        return false;
+    AUTO_CLOSE int earlier = saved >= 0 ? openat(saved, serial, O_RDONLY | O_CLOEXEC) : -1;
+    return saved < 0 || sparse_copy(earlier, volume->layer) ||
+           fail_errno(error, "cannot read what was saved of the volume '%s'", volume->name);
+}
+
+bool attached_volumes_plug(struct attached_volumes *volumes, bool as_blanks, int saved,
                            struct vmm_devices *devices, struct passed_fds *own, struct error *error)
 {
     for (size_t i = 0; i < volumes->count; i++) {
-        const struct attached_volume *volume = &volumes->items[i];
-        struct disk disk = {volume_serial(i), DISK_DURABLE, volume->disk, -1};
-        if (as_blanks || volume->is_read_only) {
-            int fd = (as_blanks ? make_blank : make_bounded_layer)(volume->size, error);
-            if (fd < 0)
+        struct attached_volume *volume = &volumes->items[i];
+        struct disk disk = {.serial = volume_serial(i), .mode = DISK_DURABLE, .fd = volume->disk};
+        if (as_blanks) {
+            if ((disk.fd = make_blank(volume->size, error)) < 0)
                 return false;
-            own->fds[own->count++] = fd;
-            disk = as_blanks ? (struct disk){disk.serial, DISK_DURABLE, fd, -1}
-                             : (struct disk){disk.serial, DISK_UNDER_LAYER, volume->disk, fd};
+            own->fds[own->count++] = disk.fd;
+        } else if (volume->is_read_only) {
+            if (!lay_over(volume, disk.serial, saved, error))
+                return false;
+            disk.mode = DISK_UNDER_LAYER;
+            disk.top_layer = volume->layer;
         }
         vmm_add_disk(devices, disk);
         devices->largest_file =

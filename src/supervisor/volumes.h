@@ -9,7 +9,8 @@ struct attached_volumes {
     struct attached_volume {
         char name[VOLUME_NAME_MAX + 1], path[VOLUME_PATH_MAX + 1];
         bool is_read_only;
-        int disk; /* with its lock, once claimed */
+        int disk;  /* with its lock, once claimed */
+        int layer; /* over that of a reader, once plugged */
         uint64_t size;
         struct timespec written;
     } items[VOLUMES_MAX];
@@ -28,7 +29,8 @@ void attached_volumes_release(struct attached_volumes *volumes);
 /* Whether any was written since the last call. */
 bool attached_volumes_have_changed(struct attached_volumes *volumes);
 
-/* Adds their disks, or blank ones of the same sizes. Close `own` once QEMU has started. */
-MUST_CHECK bool attached_volumes_plug(const struct attached_volumes *volumes, bool as_blanks,
+/* Adds their disks, or blank ones of the same sizes. A reader's layer comes from the directory
+ * `saved`, unless that is -1. Close `own` once QEMU has started. */
+MUST_CHECK bool attached_volumes_plug(struct attached_volumes *volumes, bool as_blanks, int saved,
                                       struct vmm_devices *devices, struct passed_fds *own,
                                       struct error *error);

@@ -102,6 +102,7 @@ int monitor_start_migration(struct monitor *monitor, bool incoming)
 {
     const struct timeval timeout = {.tv_sec = monitor->timeout_ms / 1000};
     AUTO_CLOSE int ours = -1, theirs = -1;
+    monitor->migrated = false;
     bool started =
         make_socket_pair(SOCK_STREAM, &ours, &theirs) &&
         setsockopt(ours, SOL_SOCKET, incoming ? SO_SNDTIMEO : SO_RCVTIMEO, &timeout,

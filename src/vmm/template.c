@@ -9,11 +9,8 @@
 
 #include "base/digest.h"
 #include "jail/launch.h"
-#include "vmm/monitor.h"
+#include "vmm/device_state.h"
 #include "vmm/template_failures.h"
-
-/* More means that this QEMU has sent the memory too, and a restore would fill all of it. */
-#define DEVICE_STATE_MAX (4 * MIB)
 
 static bool work_out_key(const struct machine *machine, const char *image_digest,
                          struct digest *key)
@@ -72,42 +69,15 @@ static int timeout_of(const struct vm_template *template)
     return template->timeout_ms ? (int)MIN(MAX(template->timeout_ms, LEAST_MS), MOST_MS) : MOST_MS;
 }
 
-/* QEMU refuses for a moment after it has said that the migration is complete. */
-static bool resume(struct monitor *monitor)
-{
-    enum {
-        TRIES = 5000,
-        STEP_US = 1000
-    };
-    for (int i = 0; i < TRIES && !monitor->gone; i++) {
-        if (monitor_send(monitor, "cont", NULL, -1) && monitor_await_answers(monitor))
-            return true;
-        usleep(STEP_US);
-    }
-    return false;
-}
-
-/* QEMU's descriptors are sure to be in reach only once it has answered. The jail's file is there at
- * once, and is then filled while QEMU starts. */
-static bool fill_memory(const struct vm_template *template, struct vmm *vmm,
-                        struct monitor *monitor)
-{
-    struct error ignored;
-    AUTO_CLOSE int memory = vmm->has_memory_file || monitor_await_answers(monitor)
-                                ? vmm_open_memory(vmm, O_RDWR, &ignored)
-                                : -1;
-    return memory >= 0 && template_file_copy(&template->file, PART_MEMORY, memory);
-}
-
 bool template_restore(struct vm_template *template, struct vmm *vmm)
 {
-    struct monitor *monitor = &vmm->monitor;
-    monitor->timeout_ms = timeout_of(template);
-    AUTO_CLOSE int stream = -1;
-    bool restored = fill_memory(template, vmm, monitor) &&
-                    (stream = monitor_start_migration(monitor, true)) >= 0 &&
-                    template_file_copy(&template->file, PART_DEVICES, stream) &&
-                    monitor_await_migration(monitor) && resume(monitor);
+    struct error ignored;
+    AUTO_BUFFER struct buffer devices = {0};
+    vmm->monitor.timeout_ms = timeout_of(template);
+    AUTO_CLOSE int memory = vmm_await_memory(vmm, &ignored);
+    bool restored = memory >= 0 && template_file_copy(&template->file, PART_MEMORY, memory) &&
+                    template_file_read_devices(&template->file, &devices) &&
+                    vmm_load_devices(vmm, &devices, &ignored) && vmm_continue(vmm);
     template_file_close(&template->file);
     return restored;
 }
@@ -148,19 +118,6 @@ static bool store(const char *path, const char *parent, int memory, int disk,
            fail_errno(error, "cannot write in %s", parent);
 }
 
-static bool take_devices(struct monitor *monitor, struct buffer *devices, struct error *error)
-{
-    AUTO_CLOSE int stream =
-        monitor_send(monitor, "stop", NULL, -1) ? monitor_start_migration(monitor, false) : -1;
-    if (stream >= 0 && read_to_end(stream, DEVICE_STATE_MAX, devices) &&
-        monitor_await_migration(monitor))
-        return true;
-    if (devices->length > DEVICE_STATE_MAX)
-        return fail(error, "QEMU does not leave the guest's memory out of what it saves");
-    return fail(error, "QEMU did not save the guest%s%s", monitor->complaint[0] ? ": " : "",
-                monitor->complaint);
-}
-
 bool template_save(const struct vm_template *template, struct vmm *vmm, int disk,
                    struct error *error)
 {
@@ -179,14 +136,14 @@ bool template_save(const struct vm_template *template, struct vmm *vmm, int disk
         template_failures_add(template->path, 1, error->text);
         return true;
     }
-    if (take_devices(monitor, &devices, error) &&
+    if (vmm_stop_and_save_devices(vmm, &devices, error) &&
         store(template->path, parent, memory, disk, &devices, error)) {
         templates_prune(directory);
     } else {
         bool will_recur = monitor->complaint[0] || devices.length > DEVICE_STATE_MAX;
         template_failures_add(template->path, will_recur ? TEMPLATE_FAILURES_MAX : 1, error->text);
     }
-    return resume(monitor) ||
+    return vmm_continue(vmm) ||
            fail(error, "QEMU did not go on after a template was taken; --cold takes none");
 }
 

@@ -6,6 +6,7 @@
 
 #include "base/bytes.h"
 #include "base/io.h"
+#include "base/sparse_file.h"
 
 #define HEADING "bulkhead template 1\n"
 
@@ -23,27 +24,10 @@ struct run {
     const uint8_t *bytes;
 };
 
-/* Against accidents only, and quick enough for every start. Each step is reversible, so any one
- * changed word shows. */
 static uint64_t checksum(const struct run *run)
 {
-    enum {
-        LANES = 4
-    };
-    const uint64_t odd = UINT64_C(0x9e3779b97f4a7c15);
-    uint64_t lanes[LANES] = {run->part, run->length, run->place}, words[LANES], sum = 0;
-    size_t at = 0;
-    for (; at + sizeof words <= run->length; at += sizeof words) {
-        memcpy(words, run->bytes + at, sizeof words);
-#pragma GCC unroll 4
-        for (size_t i = 0; i < LANES; i++)
-            lanes[i] = __builtin_bswap64((lanes[i] ^ words[i]) * odd);
-    }
-    for (size_t i = 0; i < LANES; i++)
-        sum = (sum ^ lanes[i]) * odd;
-    for (; at < run->length; at++)
-        sum = (sum ^ run->bytes[at]) * odd;
-    return sum;
+    return quick_checksum((uint64_t[]){run->part, run->length, run->place}, run->bytes,
+                          run->length);
 }
 
 struct output {
@@ -118,7 +102,9 @@ bool template_file_open(struct template_file *file, int fd)
     return file->bytes != NULL;
 }
 
-bool template_file_copy(const struct template_file *file, enum template_part part, int fd)
+/* Into `fd`, or else `out`. */
+static bool copy_part(const struct template_file *file, enum template_part part, int fd,
+                      struct buffer *out)
 {
     struct reader in = reader_of(file->bytes + strlen(HEADING), file->size - strlen(HEADING));
     for (uint64_t runs = 0;; runs++) {
@@ -130,13 +116,25 @@ bool template_file_copy(const struct template_file *file, enum template_part par
         run.bytes = take(&in, run.length);
         if (in.failed || run.part >= PART_COUNT)
             return reader_finished(&in) && run.place == runs;
-        if (run.part == part &&
-            (checksum(&run) != sum ||
-             !(part == PART_DEVICES
-                   ? write_all(fd, run.bytes, run.length)
-                   : pwrite(fd, run.bytes, run.length, (off_t)run.place) == (ssize_t)run.length)))
+        if (run.part != part)
+            continue;
+        if (checksum(&run) != sum)
+            return false;
+        if (out)
+            buffer_append(out, run.bytes, run.length);
+        else if (pwrite(fd, run.bytes, run.length, (off_t)run.place) != (ssize_t)run.length)
             return false;
     }
+}
+
+bool template_file_copy(const struct template_file *file, enum template_part part, int fd)
+{
+    return copy_part(file, part, fd, NULL);
+}
+
+bool template_file_read_devices(const struct template_file *file, struct buffer *devices)
+{
+    return copy_part(file, PART_DEVICES, -1, devices);
 }
 
 void template_file_close(struct template_file *file)

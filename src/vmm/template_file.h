@@ -22,4 +22,6 @@ MUST_CHECK bool template_file_open(struct template_file *file, int fd);
  * damaged, and then what was written must not be used. */
 MUST_CHECK bool template_file_copy(const struct template_file *file, enum template_part part,
                                    int fd);
+MUST_CHECK bool template_file_read_devices(const struct template_file *file,
+                                           struct buffer *devices);
 void template_file_close(struct template_file *file);

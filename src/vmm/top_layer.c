@@ -41,7 +41,7 @@ static bool put(int fd, uint64_t cluster, const void *bytes, size_t length)
     return pwrite(fd, bytes, length, (off_t)(cluster * CLUSTER)) == (ssize_t)length;
 }
 
-int top_layer_create(uint64_t disk_size, struct error *error)
+bool top_layer_write(int fd, uint64_t disk_size)
 {
     uint64_t l1_entries = divide_up(disk_size, BYTES_PER_L1_ENTRY);
     uint64_t clusters = L1_CLUSTER + divide_up(l1_entries * sizeof(uint64_t), CLUSTER);
@@ -59,11 +59,15 @@ int top_layer_create(uint64_t disk_size, struct error *error)
     AUTO_FREE uint16_t *refcounts = allocate(clusters, sizeof *refcounts);
     for (size_t i = 0; i < clusters; i++)
         refcounts[i] = htobe16(1);
+    return ftruncate(fd, (off_t)(clusters * CLUSTER)) == 0 && put(fd, 0, &header, sizeof header) &&
+           put(fd, REFCOUNT_TABLE_CLUSTER, &refcount_table, sizeof refcount_table) &&
+           put(fd, REFCOUNT_BLOCK_CLUSTER, refcounts, clusters * sizeof *refcounts);
+}
+
+int top_layer_create(uint64_t disk_size, struct error *error)
+{
     AUTO_CLOSE int fd = memfd_create("top-layer", MFD_CLOEXEC | MFD_ALLOW_SEALING);
-    if (fd >= 0 && ftruncate(fd, (off_t)(clusters * CLUSTER)) == 0 &&
-        put(fd, 0, &header, sizeof header) &&
-        put(fd, REFCOUNT_TABLE_CLUSTER, &refcount_table, sizeof refcount_table) &&
-        put(fd, REFCOUNT_BLOCK_CLUSTER, refcounts, clusters * sizeof *refcounts))
+    if (fd >= 0 && top_layer_write(fd, disk_size))
         return take_fd(&fd);
     error_set_errno(error, "cannot make a layer for the sandbox's disk");
     return -1;

@@ -1,4 +1,4 @@
-/* A layer in memory that takes a guest's writes, so that the disk beneath it is only read. */
+/* A layer that takes a guest's writes, so that the disk beneath it is only read. */
 #pragma once
 
 #include "base/error.h"
@@ -8,3 +8,10 @@
 
 /* For a disk of that size. Returns a file with no name, or -1. */
 int top_layer_create(uint64_t disk_size, struct error *error);
+/* The same in a file that is empty. Sets errno. */
+MUST_CHECK bool top_layer_write(int fd, uint64_t disk_size);
+/* The most that one can grow to, with its tables. */
+static inline uint64_t top_layer_size_max(uint64_t disk_size)
+{
+    return disk_size + disk_size / 256 + 16 * MIB;
+}

@@ -6,6 +6,8 @@
 #include <unistd.h>
 
 #include "jail/launch.h"
+#include "qemu_shim/shim.h"
+#include "vmm/private_memory.h"
 #include "vmm/top_layer.h"
 
 enum {
@@ -66,8 +68,11 @@ static void add_machine(struct strings *argv, const struct machine *machine)
         text_format(memory, sizeof memory, "/proc/self/fd/%d", MEMORY_FD);
     OPTION(argv, "-object", "memory-backend-file,id=ram,share=on,mem-path=%s,size=%juM", memory,
            (uintmax_t)(machine->memory / MIB));
-    if (machine->awaits_template)
+    if (machine->awaits_devices) {
         OPTION(argv, "-incoming", "defer");
+        /* Else QEMU sends frames of its own to a tap, to announce that the guest has moved. */
+        OPTION(argv, "-global", "migration.announce-rounds=0");
+    }
     OPTION(argv, "-display", "none");
     OPTION(argv, "-sandbox",
            "on,obsolete=deny,elevateprivileges=deny,spawn=deny,resourcecontrol=deny");
@@ -79,7 +84,7 @@ static void add_machine(struct strings *argv, const struct machine *machine)
 static void add_kernel(struct strings *argv, const struct machine *machine)
 {
     char timing[96] = "";
-    if (machine->accelerator == ACCEL_TCG && !machine->awaits_template)
+    if (machine->accelerator == ACCEL_TCG && !machine->awaits_devices)
         text_format(timing, sizeof timing, " tsc_early_khz=%ju tsc=reliable no_timer_check",
                     (uintmax_t)tsc_khz());
     OPTION(argv, "-kernel", "%s", machine->kernel.image);
@@ -95,42 +100,56 @@ struct descriptors {
     size_t count;
 };
 
-/* `files` gets the options by which a drive opens it. */
-static void add_file(struct strings *argv, struct descriptors *given, int fd, const char *prefix,
-                     struct strings *files)
+/* Appends the options by which a drive opens it. Each layer lies `depth` beneath the top one. */
+static void add_layer(struct strings *argv, struct descriptors *given, int fd, size_t depth,
+                      bool is_lowest, struct buffer *drive)
 {
+    char prefix[(DISK_CHAIN_MAX + 2) * sizeof "backing."] = "", options[4 * sizeof prefix + 128];
     size_t number = given->count++;
     given->fds[number] = fd;
     OPTION(argv, "-add-fd", "fd=%zu,set=%zu", number, number);
-    strings_add_format(files,
-                       ",%sfile.filename=/dev/fdset/%zu,%sfile.locking=off,%sfile.drop-cache=off",
-                       prefix, number, prefix, prefix);
+    for (char *end = prefix; depth > 0; depth--)
+        end = stpcpy(end, "backing.");
+    text_format(options, sizeof options,
+                ",%sdriver=%s,%sfile.filename=/dev/fdset/%zu,%sfile.locking=off,"
+                "%sfile.drop-cache=off",
+                prefix, is_lowest ? "raw" : "qcow2", prefix, number, prefix, prefix);
+    buffer_append(drive, options, strlen(options));
 }
 
+/* Every layer is named, so none is ever looked for where another's header says. */
 static void add_disk(struct strings *argv, struct descriptors *given, const struct disk *disk)
 {
     /* The VM pauses on a host error, which the guest's command would take for its own failure. */
     static const char *const modes[] = {
-        [DISK_READ_ONLY] = "format=raw,read-only=on",
-        [DISK_UNSYNCED] = "format=raw,cache=unsafe,werror=stop",
-        [DISK_DURABLE] = "format=raw,cache=writeback,werror=stop",
-        [DISK_UNDER_LAYER] = "format=qcow2,cache=unsafe,werror=stop,backing.driver=raw",
+        [DISK_READ_ONLY] = "read-only=on",
+        [DISK_UNSYNCED] = "cache=unsafe,werror=stop",
+        [DISK_DURABLE] = "cache=writeback,werror=stop",
+        [DISK_UNDER_LAYER] = "cache=unsafe,werror=stop",
     };
-    bool has_layer = disk->mode == DISK_UNDER_LAYER;
-    AUTO_STRINGS struct strings files = {0};
-    add_file(argv, given, has_layer ? disk->top_layer : disk->fd, "", &files);
-    if (has_layer)
-        add_file(argv, given, disk->fd, "backing.", &files);
+    AUTO_BUFFER struct buffer layers = {0};
+    size_t depth = 0, beneath = disk->under ? disk->under->count : 0;
+    bool gives_room_back =
+        beneath == 0 && (disk->mode == DISK_UNSYNCED || disk->mode == DISK_DURABLE);
+    if (disk->mode == DISK_UNDER_LAYER)
+        add_layer(argv, given, disk->top_layer, depth++, false, &layers);
+    add_layer(argv, given, disk->fd, depth++, beneath == 0, &layers);
+    while (beneath-- > 0)
+        add_layer(argv, given, disk->under->fds[beneath], depth++, beneath == 0, &layers);
     OPTION(argv, "-drive", "id=%s,if=none,auto-read-only=off,rerror=stop,%s%s%s", disk->serial,
-           modes[disk->mode], files.items[0], has_layer ? files.items[1] : "");
+           modes[disk->mode], gives_room_back ? ",discard=unmap" : "", buffer_text(&layers));
     OPTION(argv, "-device", "virtio-blk-device,drive=%s,serial=%s", disk->serial, disk->serial);
 }
 
 static void add_network_card(struct strings *argv, const struct machine *machine)
 {
-    /* The jail turns this "connection" into descriptor 0. */
-    OPTION(argv, "-chardev", "socket,id=gate,path=/gate");
-    OPTION(argv, "-netdev", "vhost-user,id=network,chardev=gate");
+    if (machine->has_tap) {
+        OPTION(argv, "-netdev", "tap,id=network,fd=0");
+    } else {
+        /* The jail turns this "connection" into descriptor 0. */
+        OPTION(argv, "-chardev", "socket,id=gate,path=/gate");
+        OPTION(argv, "-netdev", "vhost-user,id=network,chardev=gate");
+    }
     /* Without a control queue the guest cannot change offloads behind the gate's back. */
     OPTION(argv, "-device",
            "virtio-net-device,netdev=network,ctrl_vq=off,ctrl_rx=off,ctrl_vlan=off,"
@@ -150,6 +169,9 @@ static void add_devices(struct strings *argv, struct descriptors *given,
     OPTION(argv, "-device", "virtserialport,chardev=channel,nr=1");
     if (machine->mtu)
         add_network_card(argv, machine);
+    /* By this the guest names memory that it has freed. Nobody ever asks it for any. */
+    if (machine->disk_use != DISK_READ)
+        OPTION(argv, "-device", "virtio-balloon-device,free-page-reporting=on");
     OPTION(argv, "-chardev", "socket,id=console,fd=%d", CONSOLE_FD);
     OPTION(argv, "-serial", "chardev:console");
     OPTION(argv, "-chardev", "socket,id=monitor,fd=%d", MONITOR_FD);
@@ -197,6 +219,30 @@ static bool provide_memory(struct vmm *vmm, struct launch *launch, int *memory, 
     return true;
 }
 
+/* The descriptor can only read, so not even a QEMU that is taken over can change the snapshot. */
+static bool provide_shim(struct vmm *vmm, struct launch *launch, struct descriptors *given,
+                         const struct vmm_devices *devices, struct error *error)
+{
+    char shim[PATH_MAX];
+    if (!own_program(SHIM_FILE, shim, error))
+        return false;
+    if (strpbrk(shim, " :"))
+        return fail(error,
+                    "%s cannot be loaded from a path with a blank or a colon; move "
+                    "Bulkhead, or pass --no-sharing",
+                    shim);
+    launch_grant(launch, shim, JAIL_READ);
+    strings_add_format(&launch->env, "LD_PRELOAD=%s", shim);
+    if (!devices->shared_memory)
+        return true;
+    if ((vmm->shared_memory = fcntl(*devices->shared_memory, F_DUPFD_CLOEXEC, 0)) < 0)
+        return fail_errno(error, "cannot hold the snapshot's memory");
+    vmm->shares_memory = true;
+    strings_add_format(&launch->env, SHIM_MEMORY_VARIABLE "=%zu", given->count);
+    given->fds[given->count++] = vmm->shared_memory;
+    return true;
+}
+
 bool vmm_start(struct vmm *vmm, struct loop *loop, const struct machine *machine,
                const struct vmm_devices *devices, struct error *error)
 {
@@ -220,6 +266,8 @@ bool vmm_start(struct vmm *vmm, struct loop *loop, const struct machine *machine
     given.fds[CONSOLE_FD] = console;
     given.fds[MONITOR_FD] = monitor;
     given.fds[MEMORY_FD] = memory;
+    if (machine->has_tap && !provide_shim(vmm, &launch, &given, devices, error))
+        return false;
     add_machine(&launch.argv, machine);
     add_kernel(&launch.argv, machine);
     add_devices(&launch.argv, &given, machine, devices);
@@ -247,7 +295,7 @@ bool vmm_check(struct vmm *vmm, struct error *error)
         return fail_as(ERROR_NO_SPACE, error,
                        "the host's disk is full; free some space in Bulkhead's state directory, "
                        "or move it with BULKHEAD_HOME");
-    if (monitor->is_paused && !monitor->has_shut_down)
+    if (monitor->is_paused && !monitor->has_shut_down && !vmm->is_held)
         return fail(error, "QEMU paused the VM: %s",
                     monitor->disk_failed ? "the host's disk gave an error"
                                          : "it cannot go on running it");
@@ -266,6 +314,8 @@ bool vmm_check(struct vmm *vmm, struct error *error)
 int vmm_open_memory(const struct vmm *vmm, int mode, struct error *error)
 {
     char path[64];
+    if (vmm->shares_memory)
+        return private_memory_copy(vmm->qemu.child.pid, vmm->shared_memory, error);
     if (vmm->has_memory_file)
         text_format(path, sizeof path, "/proc/%d/root" JAIL_MEMORY_FILE, vmm->qemu.child.pid);
     else
@@ -285,4 +335,7 @@ void vmm_stop(struct vmm *vmm)
     staging_discard(&vmm->temporary);
     tail_reader_close(&vmm->console);
     monitor_close(&vmm->monitor);
+    if (vmm->shares_memory)
+        close_fd(&vmm->shared_memory);
+    vmm->shares_memory = vmm->is_held = false;
 }

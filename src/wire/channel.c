@@ -2,6 +2,7 @@
 
 #include <errno.h>
 #include <fcntl.h>
+#include <poll.h>
 #include <sys/socket.h>
 #include <unistd.h>
 
@@ -19,11 +20,16 @@ static void close_channel(struct channel *channel, bool violated)
     watch_close(channel->loop, &channel->watch);
 }
 
+static size_t sendable(const struct channel *channel)
+{
+    return channel->is_held ? channel->before_hold : channel->outbox.length;
+}
+
 static void update_watches(struct channel *channel)
 {
     if (!channel->closed)
         watch_set(channel->loop, &channel->watch,
-                  channel->paused ? 0 : EPOLLIN | (channel->outbox.length ? EPOLLOUT : 0));
+                  channel->paused ? 0 : EPOLLIN | (sendable(channel) ? EPOLLOUT : 0));
     bool has_room = !channel->closed && channel->outbox.length < OUTBOX_PAUSE;
     for (size_t i = 0; i < channel->streams_touched; i++) {
         struct stream *stream = &channel->streams[i];
@@ -36,10 +42,10 @@ static void update_watches(struct channel *channel)
 }
 
 /* False if the reader is gone. A kernel that is short of memory is asked again. */
-static bool drain(int fd, struct buffer *buffer)
+static bool drain(int fd, struct buffer *buffer, size_t left_over)
 {
-    while (buffer->length > 0) {
-        ssize_t count = write(fd, buffer_bytes(buffer), buffer->length);
+    while (buffer->length > left_over) {
+        ssize_t count = write(fd, buffer_bytes(buffer), buffer->length - left_over);
         if (count <= 0)
             return count == 0 || errno == EAGAIN || errno == EINTR || errno == ENOMEM ||
                    errno == ENOBUFS || errno == ENOSPC;
@@ -57,8 +63,10 @@ static void settle(struct channel *channel)
         while (stream->last_bytes && stream->credit && !stream->ended)
             send_more(stream);
     /* What the peer wrote before it left is still to be read, and the read will see it go. */
-    if (!channel->closed && !drain(channel->watch.fd, &channel->outbox))
-        buffer_consume(&channel->outbox, channel->outbox.length);
+    size_t held_back = channel->outbox.length - sendable(channel);
+    if (!channel->closed && !drain(channel->watch.fd, &channel->outbox, held_back))
+        buffer_consume(&channel->outbox, channel->outbox.length - held_back);
+    channel->before_hold = channel->outbox.length - held_back;
     if (channel->outbox.length > OUTBOX_MAX)
         close_channel(channel, true);
     update_watches(channel);
@@ -108,7 +116,7 @@ static void send_more(struct stream *stream)
 static void deliver_pending(struct stream *stream)
 {
     size_t before = stream->pending.length;
-    if (stream->watch.fd >= 0 && !drain(stream->watch.fd, &stream->pending)) {
+    if (stream->watch.fd >= 0 && !drain(stream->watch.fd, &stream->pending, 0)) {
         /* The sender closes its own pipe in turn, so its writer gets SIGPIPE as a local one would.
          */
         queue_for(stream, FRAME_REFUSE, NULL, 0);
@@ -246,6 +254,20 @@ void channel_pause(struct channel *channel, bool paused)
     update_watches(channel);
 }
 
+void channel_hold(struct channel *channel, bool held)
+{
+    channel->is_held = held;
+    channel->before_hold = channel->outbox.length;
+    settle(channel);
+}
+
+void channel_serve_alone(struct channel *channel)
+{
+    struct pollfd line = {channel->watch.fd, POLLIN | (sendable(channel) ? POLLOUT : 0), 0};
+    if (poll(&line, 1, -1) > 0)
+        channel_ready(&channel->watch, line.revents == POLLOUT ? EPOLLOUT : EPOLLIN);
+}
+
 void channel_send(struct channel *channel, const void *message, size_t length)
 {
     queue_frame(channel, FRAME_MESSAGE, 0, message, length);
@@ -267,6 +289,19 @@ void channel_attach(struct channel *channel, enum stream_id id, enum stream_role
     if (!is_open && role == STREAM_RECEIVES)
         queue_for(&channel->streams[id], FRAME_REFUSE, NULL, 0);
     update_watches(channel);
+}
+
+int channel_detach(struct channel *channel, enum stream_id id)
+{
+    struct stream *stream = &channel->streams[id];
+    if (stream->role == STREAM_UNUSED)
+        return -1;
+    int fd = stream->watch.fd;
+    if (fd >= 0)
+        watch_set(channel->loop, &stream->watch, 0);
+    buffer_free(&stream->pending);
+    *stream = (struct stream){0};
+    return fd;
 }
 
 void channel_wind_down(struct channel *channel, enum stream_id id)

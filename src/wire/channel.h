@@ -63,8 +63,10 @@ struct channel {
     struct stream streams[STREAM_COUNT];
     size_t streams_touched;
     bool paused;
-    bool closed;   /* for whatever reason */
-    bool violated; /* because the peer broke the protocol */
+    bool is_held;
+    size_t before_hold; /* of the outbox, what is still to be sent although it is held */
+    bool closed;        /* for whatever reason */
+    bool violated;      /* because the peer broke the protocol */
 };
 
 /* Owns `fd`. Set `message_max` and `on_message` first. */
@@ -72,10 +74,16 @@ void channel_open(struct channel *channel, struct loop *loop, int fd);
 void channel_free(struct channel *channel);
 /* While it is paused, nothing is read from it or delivered. */
 void channel_pause(struct channel *channel, bool paused);
+/* While it is held, nothing is sent that is queued from now on. */
+void channel_hold(struct channel *channel, bool held);
+/* Waits for the line and serves that alone, so no stream adds to what is on its way. */
+void channel_serve_alone(struct channel *channel);
 void channel_send(struct channel *channel, const void *message, size_t length);
 /* Joins a stream that is unused or finished to a pipe or socket, which it owns. With -1 it
  * ends at once. */
 void channel_attach(struct channel *channel, enum stream_id id, enum stream_role role, int fd);
+/* Makes a stream unused, and tells nobody. Returns its local end if that was open, or -1. */
+int channel_detach(struct channel *channel, enum stream_id id);
 
 /* Ends a stream after what its pipe holds now, although someone may still have that open. */
 void channel_wind_down(struct channel *channel, enum stream_id id);

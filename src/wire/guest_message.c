@@ -52,6 +52,20 @@ static void describe_sandbox(struct codec *codec, struct job *job)
     codec_bytes(codec, job->seed, SEED_SIZE);
 }
 
+/* Saved memory holds the init that decodes this. To change it, raise MACHINE_VERSION. */
+static void describe_resumption(struct codec *codec, struct job *job)
+{
+    describe_command(codec, job);
+    describe_strings(codec, &job->brought);
+    describe_strings(codec, &job->copied);
+    describe_strings(codec, &job->authority);
+    describe_strings(codec, &job->results);
+    codec_flag(codec, &job->is_thrown_away);
+    codec_text(codec, job->host_name, sizeof job->host_name);
+    codec_number(codec, &job->unix_time_ns);
+    codec_bytes(codec, job->seed, SEED_SIZE);
+}
+
 static void describe_job(struct codec *codec, struct job *job)
 {
     codec_choice(codec, &job->kind, JOB_KINDS);
@@ -62,6 +76,9 @@ static void describe_job(struct codec *codec, struct job *job)
         describe_command(codec, job);
         describe_sandbox(codec, job);
         describe_strings(codec, &job->results);
+        break;
+    case JOB_RESUME:
+        describe_resumption(codec, job);
         break;
     case JOB_EXEC:
         describe_command(codec, job);
@@ -152,6 +169,7 @@ static void describe(struct codec *codec, bool job_expected, struct guest_messag
         codec_number(codec, &message->unix_time_ns);
         break;
     case GUEST_STARTED:
+    case GUEST_FROZEN:
         codec_number(codec, &message->exit_code);
         break;
     case GUEST_SETUP_ENDED:

@@ -69,6 +69,11 @@ enum guest_message_type {
     /* Since version 2, between JOB_MAIN and the rest: its files are in, and on a kept disk. */
     GUEST_PREPARED,
     GUEST_SET_CLOCK, /* to the guest, at any time after JOB_MAIN */
+    /* While the main command runs; see supervisor/saving.c. */
+    GUEST_FREEZE,   /* to the guest: write the disks out, keep them so, and fall silent */
+    GUEST_FROZEN,   /* with an exit code if it could not */
+    GUEST_CONTINUE, /* to the guest: speak again. A new host sends JOB_RESUME instead. */
+    GUEST_THAW,     /* to the guest */
     GUEST_MESSAGE_TYPES
 };
 
@@ -83,6 +88,7 @@ enum job_kind {
     JOB_COPY_OUT, /* only results */
     JOB_CHANGES,  /* the same, of what the guest changed in the workspace; see wire/notes.h */
     JOB_SYNC,     /* a tree follows, with the host's changes */
+    JOB_RESUME,   /* takes the place of JOB_MAIN in a guest that goes on from saved memory */
     JOB_KINDS
 };
 
@@ -114,7 +120,7 @@ struct job {
     bool is_detached;
     struct window_size window;
 
-    /* JOB_MAIN */
+    /* JOB_MAIN; JOB_RESUME has the same, but for the workspace, the setup and the volumes */
     bool has_workspace;       /* it follows as a tree, unless it has a disk */
     struct strings setup;     /* a command that runs first, as root; may be empty */
     struct strings setup_env; /* on top of `env`, for that alone */
@@ -128,6 +134,9 @@ struct job {
     char host_name[64];
     uint64_t unix_time_ns;
     uint8_t seed[SEED_SIZE];
+
+    /* JOB_RESUME */
+    bool is_thrown_away; /* its disk, which in the saved guest was kept */
 
     /* JOB_COPY_IN and JOB_COPY_OUT */
     char place[PATH_MAX]; /* empty for /workspace */

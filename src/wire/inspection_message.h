@@ -23,6 +23,7 @@ enum {
 
 enum inspection_message_type {
     /* To the inspector. */
+    INSPECTION_AUTHORITY, /* with a file: the key and the certificate of a saved guest's */
     INSPECTION_NAMES, /* with a file of them, one a line: all that its authority may vouch for */
     INSPECTION_GUEST, /* with the guest's socket of connection `id` */
     /* To the courier. */
@@ -36,6 +37,7 @@ enum inspection_message_type {
     INSPECTION_LINK, /* with a socket to the other one: connection `id` is for `name` and `port` */
     /* From the inspector. */
     INSPECTION_CERTIFICATE, /* `text` is the next part of it */
+    INSPECTION_KEY,         /* `text` is the authority's, to be saved with the guest's memory */
     /* From both. The courier is sent it first, and so answers once it has taken all before it. */
     INSPECTION_READY,
     /* From the courier, about connection `id`. */

@@ -108,7 +108,7 @@ static bool run(char **arguments, struct error *error)
     if (!access_complete(&given, error) || !event_log_open(&events, error) ||
         !dialer_open(&dialer, &loop, &given.policy, NULL, 0, &events, error) ||
         !inspection_start(&inspection, &dialer, &given.policy, &given.secrets, given.upstream_ca,
-                          error))
+                          &(struct buffer){0}, error))
         return false;
     inspection_set_policy(&inspection, &given.policy, !secrets_are_for_setup(&given.secrets));
     while (!is_over) {

@@ -9,8 +9,8 @@ from support.far_side import assert_silent, await_backlog, narrow_listener
 from support.inspected import API, STARS, VALUE, Wire, server_context
 from support.kept import inside, qemu_of, record_of, succeed
 from support.kvm import PATIENCE, SHAPE, assert_runs_kvm_unprivileged, status_of
-from support.product import assert_refused
-from support.servers import MIB, hash_all, read_all, seeded_bytes, world_socket
+from support.product import assert_refused, own_lines
+from support.servers import MIB, echo, hash_all, read_all, seeded_bytes, world_socket
 
 IDENTITY = "cat /proc/sys/kernel/random/boot_id; head -c 16 /dev/urandom | md5sum"
 
@@ -116,3 +116,21 @@ def test_two_processors_boot_and_are_restored(bulkhead):
     for restored in False, True:
         output, result = bulkhead.result_of(script, "--cpus", 2, "--memory", "256M")
         assert (output, result["restored"]) == ("0\n1\n", restored)
+
+
+def test_pause_and_fork(box, serve):
+    inside(box, "box", """echo only in memory > /dev/shm/note
+        sleep 100000 > /dev/null 2>&1 & echo $! > /dev/shm/pid""")
+    script = "cat /dev/shm/note /proc/$(cat /dev/shm/pid)/comm"
+    succeed(box, "pause", "box")
+    assert not own_lines(succeed(box, "start", "box").stderr)
+    box.detached.append("twin")
+    assert not own_lines(succeed(box, "fork", "box", "twin").stderr)
+    assert_runs_kvm_unprivileged(qemu_of(box, "twin"))
+    began, server = time.time(), serve(echo)
+    for name in "box", "twin":
+        note, program, clock, heard = inside(box, name, f"""{script}; sleep 0.1; date +%s
+            echo {name} | ./busybox nc a.world.test {server.port}""").splitlines()
+        assert (note, program, heard) == ("only in memory", "sleep", name)
+        assert began - 5 <= int(clock) <= time.time()
+    succeed(box, "rm", "-f", "twin")

@@ -71,8 +71,9 @@ def test_a_damaged_template_is_made_again_and_the_cache_is_bounded(bulkhead, tem
 
 def test_parallel_first_runs_make_one_and_another_shape_gets_its_own(bulkhead, templates):
     assert not start(bulkhead, "true", "--cold")[0] and not templates.exists()
-    with ThreadPoolExecutor(2) as threads:
-        list(threads.map(lambda _: start(bulkhead, "true"), range(2)))
+    with ThreadPoolExecutor(4) as threads:
+        restored = threads.map(lambda _: start(bulkhead, "true")[0], range(4))
+    assert sorted(restored) == [False, True, True, True]
     assert len(list(templates.iterdir())) == 1
     assert start(bulkhead, "nproc", "--cpus", 2) == (False, "2\n")
     assert start(bulkhead, "nproc", "--cpus", 2) == (True, "2\n")

@@ -14,7 +14,7 @@ enum {
  * ext4 asks for crc32c by name at run time, which is no dependency that a module states. */
 static const char *const wanted[] = {"virtio_mmio", "virtio_console", "virtio_blk", "virtio_net",
                                      "squashfs",    "overlay",        "ext4"};
-static const char *const optional[] = {"crc32c_generic", "erofs", "virtio_pci"};
+static const char *const optional[] = {"crc32c_generic", "erofs", "virtio_pci", "virtio_balloon"};
 
 struct collection {
     struct strings paths; /* of every module file */

@@ -32,8 +32,10 @@ static bool heard_from_courier(struct inspection_peer *peer,
 static bool heard_from_inspector(struct inspection_peer *peer,
                                  const struct inspection_message *message)
 {
-    struct buffer *pem = &CONTAINER_OF(peer, struct inspection_state, inspector)->ca_pem;
-    if (peer->is_ready || message->type != INSPECTION_CERTIFICATE || pem->length > MIB)
+    struct inspection_state *state = CONTAINER_OF(peer, struct inspection_state, inspector);
+    bool is_key = message->type == INSPECTION_KEY;
+    struct buffer *pem = is_key ? &state->ca_key : &state->ca_pem;
+    if (peer->is_ready || (!is_key && message->type != INSPECTION_CERTIFICATE) || pem->length > MIB)
         return false;
     buffer_append(pem, message->text, strlen(message->text));
     buffer_text(pem);
@@ -153,7 +155,8 @@ void inspection_set_policy(struct inspection *inspection, const struct policy *p
 
 bool inspection_start(struct inspection *inspection, struct dialer *dialer,
                       const struct policy *policy, struct secrets *secrets,
-                      const char *upstream_ca_path, struct error *error)
+                      const char *upstream_ca_path, const struct buffer *earlier_authority,
+                      struct error *error)
 {
     if (secrets->count == 0 && !policy_has_inspected_rules(policy))
         return true;
@@ -167,8 +170,13 @@ bool inspection_start(struct inspection *inspection, struct dialer *dialer,
         (state->has_setup_courier && !start_courier(state, &state->setup_courier, error)))
         return false;
     hand_over_secrets(state);
-    if (!peer_start(&state->inspector, dialer->loop, error) ||
-        !hand_over_names(state, policy, error) ||
+    if (!peer_start(&state->inspector, dialer->loop, error))
+        return false;
+    if (earlier_authority->length > 0)
+        peer_send_file(&state->inspector,
+                       &(struct inspection_message){.type = INSPECTION_AUTHORITY},
+                       earlier_authority);
+    if (!hand_over_names(state, policy, error) ||
         (upstream_ca_path && !hand_over_users_trust(state, upstream_ca_path, error)))
         return false;
     inspection_set_policy(inspection, dialer->policy, false);
@@ -193,6 +201,16 @@ const char *inspection_ca_pem(const struct inspection *inspection)
 {
     const struct inspection_state *state = inspection->running;
     return state && state->inspector.is_ready ? (const char *)buffer_bytes(&state->ca_pem) : NULL;
+}
+
+bool inspection_format_authority(const struct inspection *inspection, struct buffer *out)
+{
+    const struct inspection_state *state = inspection->running;
+    if (!inspection_ca_pem(inspection))
+        return false;
+    buffer_append(out, buffer_bytes(&state->ca_key), state->ca_key.length);
+    buffer_append(out, buffer_bytes(&state->ca_pem), state->ca_pem.length);
+    return true;
 }
 
 void inspection_await_cause(struct inspection *inspection)
@@ -256,6 +274,7 @@ void inspection_stop(struct inspection *inspection)
     inspection_log_totals(state);
     strings_free(&state->names);
     buffer_free(&state->ca_pem);
+    buffer_free(&state->ca_key);
     free(state);
     inspection->running = NULL;
 }

@@ -12,14 +12,18 @@ struct inspection {
 
 /* Starts nothing unless there are secrets or inspected rules. The sandbox's authority can vouch
  * only for the names in `policy` and `secrets`, so give it the rules of every phase. Wipes the
- * values in `secrets`, which must outlive it. `upstream_ca_path` may be NULL. */
+ * values in `secrets`, which must outlive it. `upstream_ca_path` may be NULL, and
+ * `earlier_authority` empty. */
 MUST_CHECK bool inspection_start(struct inspection *inspection, struct dialer *dialer,
                                  const struct policy *policy, struct secrets *secrets,
-                                 const char *upstream_ca_path, struct error *error);
+                                 const char *upstream_ca_path,
+                                 const struct buffer *earlier_authority, struct error *error);
 /* True also if it is not running. */
 bool inspection_is_ready(const struct inspection *inspection);
 /* NULL until it is ready, and if it is not running. */
 const char *inspection_ca_pem(const struct inspection *inspection);
+/* Its key and certificate, for a later run. False likewise. */
+bool inspection_format_authority(const struct inspection *inspection, struct buffer *out);
 bool inspection_covers(const struct inspection *inspection, const struct destination *to);
 /* Owns `fd`, a TCP socket. False if there is no room for another connection. */
 bool inspection_accept(struct inspection *inspection, int fd, const struct destination *to);

@@ -160,6 +160,27 @@ void secrets_keep_only(struct secrets *secrets, enum secret_users users)
     }
 }
 
+void secrets_drop_unreachable(struct secrets *secrets, const struct policy *policy)
+{
+    size_t kept = 0;
+    for (size_t i = 0; i < secrets->count; i++)
+        secrets->items[i]->is_for_command = false;
+    for (size_t i = 0; i < secrets->host_count; i++) {
+        const struct secret_host host = secrets->hosts[i];
+        const struct destination to = {
+            .name = host.name, .protocol = IPPROTO_TCP, .port = host.port};
+        if (policy_judge(policy, &to).decision == ALLOWED) {
+            host.secret->is_for_command = true;
+            secrets->hosts[kept++] = host;
+        } else {
+            notify("no rule allows %s, so %s is not sent there", host.name, host.secret->variable);
+        }
+    }
+    secrets->host_count = kept;
+    for (size_t i = secrets->count; i-- > 0;)
+        secrets_forget_if_hostless(secrets, secrets->items[i]->variable);
+}
+
 bool secrets_set_header(struct secrets *secrets, const char *assignment, struct error *error)
 {
     const char *header;
@@ -200,6 +221,25 @@ bool secrets_set_placeholder(struct secrets *secrets, const char *assignment, st
         return false;
     return text_format(secret->placeholder, sizeof secret->placeholder, "%s", placeholder) ||
            fail(error, "the placeholder of %s is too long", secret->variable);
+}
+
+void secrets_format_placeholders(const struct secrets *secrets, struct buffer *out)
+{
+    for (size_t i = 0; i < secrets->count; i++) {
+        char line[2 * SECRET_NAME_SIZE + 2];
+        text_format(line, sizeof line, "%s=%s\n", secrets->items[i]->variable,
+                    secrets->items[i]->placeholder);
+        buffer_append(out, line, strlen(line));
+    }
+}
+
+void secrets_recall_placeholders(struct secrets *secrets, char *lines)
+{
+    for (char *line; (line = strsep(&lines, "\n"));) {
+        struct secret *secret = secrets_find(secrets, strsep(&line, "="));
+        if (secret && line)
+            text_format(secret->placeholder, sizeof secret->placeholder, "%s", line);
+    }
 }
 
 char *secret_value_trim(char *value)

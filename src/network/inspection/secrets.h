@@ -44,6 +44,9 @@ MUST_CHECK bool secrets_set_command(struct secrets *secrets, const char *assignm
 /* VAR=PLACEHOLDER, as a kept sandbox knows it. */
 MUST_CHECK bool secrets_set_placeholder(struct secrets *secrets, const char *assignment,
                                         struct error *error);
+/* Such assignments, one a line. Recalling passes over the variables that are no secrets now. */
+void secrets_format_placeholders(const struct secrets *secrets, struct buffer *out);
+void secrets_recall_placeholders(struct secrets *secrets, char *lines);
 /* For another sandbox with the same secrets. */
 void secrets_renew_placeholders(struct secrets *secrets);
 
@@ -60,6 +63,9 @@ enum secret_users {
 
 /* For a sandbox that has only the one or the other. The values of the rest are wiped. */
 void secrets_keep_only(struct secrets *secrets, enum secret_users users);
+
+/* For a clone with rules of its own: forgets the hosts that those refuse, and says so. */
+void secrets_drop_unreachable(struct secrets *secrets, const struct policy *policy);
 
 /* Call it before any child starts. Makes this process undumpable, and moves the values out of its
  * environment. A later call only checks the hosts against the policies. */

@@ -24,7 +24,7 @@ struct inspection_state {
     const struct policy *policy;
     bool secrets_usable;
     struct strings names; /* that the authority can vouch for; sorted */
-    struct buffer ca_pem;
+    struct buffer ca_pem, ca_key;
     struct inspection_peer inspector;
     struct courier_peer courier;
     /* Only with --setup-secret. It serves the whole setup and ends with it, which leaves no copy of

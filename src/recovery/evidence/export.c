@@ -15,8 +15,10 @@
 #include "recovery/evidence/report.h"
 #include "recovery/evidence/summary.h"
 #include "recovery/targets.h"
+#include "store/disk_chain.h"
 #include "store/orders.h"
 #include "store/quarantine.h"
+#include "store/saved.h"
 #include "store/volumes.h"
 
 enum {
@@ -123,13 +125,35 @@ static bool add_memory(struct collection *collection, const struct sandbox_entry
                        const char *id, struct error *error)
 {
     struct error refusal;
-    AUTO_CLOSE int fd = -1;
+    AUTO_CLOSE int fd = openat(entry->directory, SAVED_DIRECTORY "/" SAVED_MEMORY,
+                               O_RDONLY | O_NONBLOCK | O_CLOEXEC);
+    if (fd >= 0)
+        return add_file(collection, id, "memory", fd, size_of(collection, fd, id, "memory"), true,
+                        error);
     AUTO_JSON json_t *order = json_pack("{ss}", "order", "memory");
     AUTO_JSON json_t *answer = orders_send(entry, order, &fd, MEMORY_TIMEOUT_MS, &refusal);
     if (answer)
         return add_file(collection, id, "memory", fd, size_of(collection, fd, id, "memory"), true,
                         error);
     add_format(collection->gaps, "no memory from %s", refusal.text);
+    return true;
+}
+
+/* A clone's disk means nothing without them. */
+static bool add_layers(struct collection *collection, const struct sandbox_entry *entry,
+                       const char *id, struct error *error)
+{
+    AUTO_DISK_CHAIN struct disk_chain chain = {0};
+    struct error refusal;
+    if (!disk_chain_open(&chain, entry->directory, &refusal))
+        add_format(collection->gaps, "%s: %s", id, refusal.text);
+    for (size_t i = 0; i < chain.count; i++) {
+        char member[sizeof "disk-under-NN"];
+        text_format(member, sizeof member, "disk-under-%zu", i);
+        if (!add_file(collection, id, member, chain.fds[i],
+                      size_of(collection, chain.fds[i], id, member), true, error))
+            return false;
+    }
     return true;
 }
 
@@ -179,7 +203,7 @@ static bool add_directory(struct collection *collection, const struct sandbox_en
                       error))
             return false;
     }
-    return add_volumes(collection, entry, id, error) &&
+    return add_layers(collection, entry, id, error) && add_volumes(collection, entry, id, error) &&
            (!collection->request->memory || add_memory(collection, entry, id, error));
 }
 
