@@ -6,11 +6,12 @@ import world
 
 NAMES = ["start", "network", "memory", "frames", "inspection", "policy", "workspace", "images",
          "audit", "recovery"]
+PARTS = ["clones"]  # of "start"
 
 
 def main(names: list[str]) -> int:
-    if not world.exists() or not set(names) <= set(NAMES):
-        print(f"usage: ./dev bench [{' | '.join(NAMES)}]..., where namespaces can be made")
+    if not world.exists() or not set(names) <= {*NAMES, *PARTS}:
+        print(f"usage: ./dev bench [{' | '.join(NAMES + PARTS)}]..., where namespaces can be made")
         return 2
     met = [outcome for name in names or NAMES
            for outcome in importlib.import_module(f"bench.{name}").run()]

@@ -9,26 +9,15 @@ from functools import partial
 from pathlib import Path
 from typing import Callable
 
+from bench import clones
 from bench.bare_restore import BareRestore
 from bench.guests import PLAIN, output_of, sandbox, warm_sandbox
 from bench.report import compare, judge
+from bench.timing import interleaved, seconds
 from stock_guest import StockGuest
 
-ROUNDS = 15
 CROWD = 32
 BULKHEAD = str(PLAIN / "bulkhead")
-
-
-def seconds(command: list[str]) -> float:
-    began = time.monotonic()
-    output_of(command)
-    return time.monotonic() - began
-
-
-def interleaved(trials: dict[str, Callable[[], float]]) -> dict[str, list[float]]:
-    """The first round, which makes the templates, does not count."""
-    rounds = [{name: trial() for name, trial in trials.items()} for _ in range(ROUNDS + 1)]
-    return {name: [each[name] for each in rounds[1:]] for name in trials}
 
 
 def import_large_image(name: str) -> None:
@@ -112,4 +101,4 @@ def run() -> list[bool]:
                 "at most", 1.3),
         compare("exec", taken["exec"], "warm start", taken["warm"], "s", "at most", 0.2),
         compare("idle memory", list(warm), "cold", list(cold), "MiB", "at most", 0.5),
-        crowd()]
+        crowd(), *clones.run()]

@@ -60,11 +60,15 @@ static void check_programs(json_t *checks)
                  {&tool_sqfstar, LIMITED},
                  {&tool_skopeo, LIMITED},
                  {&tool_git, LIMITED}};
-    static const char *const own[][2] = {
-        {"bulkhead-gate", MISSING},     {"bulkhead-init", MISSING},
-        {"bulkhead-unpacker", MISSING}, {"bulkhead-inspector", LIMITED},
-        {"bulkhead-courier", LIMITED},  {"bulkhead-advisories", LIMITED},
-        {"bulkhead-fleet", LIMITED},    {SHIM_FILE, LIMITED}};
+    static const char *const own[][2] = {{"bulkhead-gate", MISSING},
+                                         {"bulkhead-init", MISSING},
+                                         {"bulkhead-unpacker", MISSING},
+                                         {"bulkhead-inspector", LIMITED},
+                                         {"bulkhead-courier", LIMITED},
+                                         {"bulkhead-advisories", LIMITED},
+                                         {"bulkhead-fleet", LIMITED},
+                                         {"bulkhead-download", LIMITED},
+                                         {SHIM_FILE, LIMITED}};
     char path[PATH_MAX];
     struct error why;
     for (size_t i = 0; i < COUNT_OF(tools); i++) {

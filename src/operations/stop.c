@@ -88,7 +88,8 @@ bool operation_stop(const char *name, uint64_t grace_ms, struct error *error)
     AUTO_ENTRY struct sandbox_entry entry = {0};
     if (!registry_find(&entry, name, error))
         return false;
-    if (text_equal(text_at(entry.record, "state"), "paused"))
+    if (!record_is_snapshot(entry.record) && !registry_is_running(entry.directory) &&
+        saved_exists(entry.directory))
         return stop_paused(&entry, error);
     if (!registry_is_running(entry.directory))
         return true;

@@ -60,7 +60,7 @@ def test_no_credentials_are_brought_by_name_by_link_or_by_contents(bulkhead):
     write_with_hole(home / "largest", b"", 16 * MIB)
     bulkhead.env["TOKEN"] = KEY
     brought = [".agent", "NOTES.md", "rules", "LOGIN.md", "all", "pipe", "absent", "largest"]
-    result = bulkhead.shell("wc -c <~/largest; rm ~/largest;" + LIST.format("~"),
+    result = bulkhead.shell("wc -c <~/largest; rm -r ~/largest ~/.pki;" + LIST.format("~"),
                             *(f"--bring={home}/{each}" for each in brought),
                             "--allow", "a.world.test", "--secret", "TOKEN@a.world.test")
     assert result.stdout.decode().splitlines() == [

@@ -48,15 +48,16 @@ echo "$* $LISTEN_FDS $((LISTEN_PID - $$)) $(stat -Lc %F /proc/self/fd/3)" > /run
 """
 
 
-def test_an_engine_gets_its_store_on_ext4_and_is_started_by_its_first_client(bulkhead):
+def test_an_engine_gets_its_store_on_ext4_and_is_started_by_its_first_client(bulkhead, debian):
     """What the slow tests show with the real programs, as far as a shell can."""
     (bulkhead.workspace / "dockerd").write_text(DAEMON)
-    bulkhead.detach("--name", "w", "--setup", "cp dockerd /bin; chmod +x /bin/dockerd\n"
+    shutil.copy(shutil.which("busybox"), bulkhead.workspace)
+    bulkhead.detach(*debian, "--name", "w", "--setup", "cp dockerd /bin; chmod +x /bin/dockerd\n"
                     "echo docker:x:77: >> /etc/group")
     assert inside(bulkhead, "w", """cd /var/lib/docker; mkdir lower upper work; echo layer > lower/a
-        mount -t overlay -o lowerdir=lower,upperdir=upper,workdir=work layers /var/log
-        umount /var/log; stat -c '%a %g' /run/docker.sock; [ ! -e /run/docker.pid ]
-        cat /run/bulkhead/trust/env; nc local:/run/docker.sock 2>/dev/null || true
+        /workspace/busybox mount -t overlay -o lowerdir=lower,upperdir=upper,workdir=work layers /mnt
+        stat -c '%a %g' /run/docker.sock; [ ! -e /run/docker.pid ]
+        cat /run/bulkhead/trust/env; curl -s --unix-socket /run/docker.sock http://d/ || true
         cat /run/docker.pid""") == "660 77\n-H fd:// 1 0 socket\n"
     succeed(bulkhead, "stop", "w")
     succeed(bulkhead, "cp", "w:/var/lib/docker/lower/a", ".")

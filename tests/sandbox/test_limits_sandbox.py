@@ -110,7 +110,7 @@ def test_qemus_memory_is_limited_by_the_size_of_its_machine(bulkhead, cpus, memo
         dd if=/dev/vda of=/dev/null bs=64k iflag=direct 2>/dev/null & done; wait
         echo ready; sleep 100""", "--cpus", cpus, "--memory", memory, "--disk", "1G")
     qemu = children(process.pid)["qemu-system-x86"]
-    disks, translated_code = 3, 256 * MIB
+    disks, translated_code = 4, 256 * MIB
     limit = memory + 2 * GIB + cpus * 16 * MIB + disks * 512 * MIB + translated_code
     assert resource.prlimit(qemu, resource.RLIMIT_AS) == (limit, limit)
     assert resource.prlimit(qemu, resource.RLIMIT_FSIZE) == (GIB, GIB)

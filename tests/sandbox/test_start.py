@@ -128,6 +128,6 @@ def test_a_start_that_fails_loses_nothing(bulkhead, scratch):
     assert bulkhead("start", "w", "--", "no-such-program").returncode == 127
     assert "writes_may_be_missing" not in record_of(bulkhead, "w")
     specification = directory_of(bulkhead, "w") / "specification"
-    specification.write_bytes(specification.read_bytes() + b"volume=cache\0")
-    assert_refused(bulkhead("start", "w"), "volume", "upgrade")
+    specification.write_bytes(specification.read_bytes() + b"gpu=all\0")
+    assert_refused(bulkhead("start", "w"), "gpu", "upgrade")
     assert b"+work" in succeed(bulkhead, "diff", "w").stdout

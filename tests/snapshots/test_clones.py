@@ -115,7 +115,7 @@ def test_a_clone_has_its_own_identity_disk_and_base_and_outlives_its_source(bulk
     assert inside(bulkhead, "two", "cat file; echo $KEPT; ls /dev/shm") == "host\nsource\nyes\nword\n"
     succeed(bulkhead, "apply", "one")
     assert (bulkhead.workspace / "file").read_text() == "host\nsource\none\n"
-    assert "\n+source\n" in succeed(bulkhead, "diff", "two").stdout.decode()
+    assert b"file  [changed-on-host]" in succeed(bulkhead, "diff", "two").stdout
 
     fork(bulkhead, "one", "third")
     assert succeed(bulkhead, "diff", "third").stdout == b""
@@ -212,7 +212,7 @@ def test_no_clone_and_nothing_in_its_jail_can_change_a_snapshot(bulkhead, scratc
     shutil.copy(PLAIN / "tests/meddling-shim.so", programs / "bulkhead-qemu-shim.so")
     bulkhead.program = [PLAIN / "bulkhead"]
     word = keeper(bulkhead, "box", "--no-workspace", "--memory", "128M", "--disk", "64M")
-    inside(bulkhead, "box", "head -c 8M /dev/urandom > large")
+    inside(bulkhead, "box", "dd if=/dev/urandom of=large bs=1M count=8 2>&1")
     directory = snapshot(bulkhead, "box", "snap")
     before = digests(directory)
 

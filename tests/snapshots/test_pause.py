@@ -150,7 +150,8 @@ def test_a_full_disk_fails_a_pause_or_a_snapshot_and_the_guest_goes_on(bulkhead,
 
 
 def test_a_paused_sandbox_holds_its_volume_and_obeys_a_quarantine(bulkhead):
-    word = keeper(bulkhead, "box", "--no-workspace", "-v", "data:/data")
+    succeed(bulkhead, "volume", "create", "--size", "128M", "data")
+    word = keeper(bulkhead, "box", "-v", "data:/data", "--memory", "128M", "--disk", "64M")
     inside(bulkhead, "box", "echo one > /data/file")
     assert_refused(bulkhead("snapshot", "create", "box", "snap"), "'data'", ":ro")
     succeed(bulkhead, "pause", "box")
