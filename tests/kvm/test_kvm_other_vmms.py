@@ -10,7 +10,7 @@ from pathlib import Path
 
 import pytest
 
-from kvm_host import AS_USER, CHECKOUT, KVM_GROUP
+from kvm_host import AS_USER, CHECKOUT, KVM_GROUP, USER
 from stock_guest import DHCP, StockGuest
 from support.hosts import audit_json, finding
 from support.kept import qemu_of
@@ -104,8 +104,9 @@ def test_gate_exec(bulkhead, serve):
 def test_the_audit_tells_a_guest_on_a_tap_from_one_behind_the_gate(box, bulkhead, tap, serve):
     assert finding(audit_json(as_root(bulkhead)))["reachable"]["guest"] == "no"
     subprocess.check_call(f"""modprobe vhost_net; chmod 666 /dev/vhost-net
-        ip link add br0 up type bridge; ip link set up0 master br0
-        ip address flush dev up0; ip address add {TAP_HOST}/24 dev br0""", shell=True)
+        ip link delete up0; ip tuntap add up0 mode tap user {USER}
+        ip link add br0 up type bridge; ip link set up0 up master br0
+        ip address add {TAP_HOST}/24 dev br0""", shell=True)
     echo, guest = Echo(serve, on_tap=True), StockGuest()
     process = start_as_user(bulkhead, qemu(
         guest, f"ip link set eth0 up; ip address add 198.51.100.2/24 dev eth0; {echo.script}",

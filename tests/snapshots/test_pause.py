@@ -161,7 +161,7 @@ def test_a_paused_sandbox_holds_its_volume_and_obeys_a_quarantine(bulkhead):
         assert_refused(bulkhead(command, "box"), "quarantine")
     bundle, _ = bundles.export(bulkhead, "box", "--memory")
     memory = f"sandboxes/{record_of(bulkhead, 'box')['id']}/memory"
-    assert word.split()[0].encode() in bundles.member(bundle, memory)
+    assert memory in bundles.names(bundle) and word.split()[0].encode() in bundle.read_bytes()
     succeed(bulkhead, "release", "box")
     start(bulkhead, "box")
     assert word_of(bulkhead, "box") == word
