@@ -101,8 +101,9 @@ SLOW = pytest.mark.skipif(not os.environ.get("BULKHEAD_TEST_SLOW"),
     pytest.param(lambda saved: edit_facts(saved, lambda facts: facts.update(schema=2)),
                  "newer Bulkhead", marks=SLOW)], ids=["memory", "devices", "processor", "newer"])
 def test_memory_that_cannot_be_restored_costs_processes_and_no_file(bulkhead, spoil, reason):
-    keeper(bulkhead, "box", "--no-workspace")
-    inside(bulkhead, "box", "echo 360000 > /proc/sys/vm/dirty_expire_centisecs; echo unsynced > new")
+    bulkhead.detach("--name", "box", "--no-workspace", "--", "sh", "-c", """touch /dev/shm/lost
+        echo 360000 > /proc/sys/vm/dirty_expire_centisecs; echo unsynced > new; echo done; sleep 999""")
+    wait_for(lambda: bulkhead("logs", "box").stdout)
     succeed(bulkhead, "pause", "box")
     spoil(directory_of(bulkhead, "box") / "saved")
     told, = own_lines(start(bulkhead, "box").stderr)
