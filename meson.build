@@ -27,7 +27,7 @@ subdir('packaging')
 # The programs are declared here so that they land side by side, where `bulkhead` looks for them.
 helpers = get_option('libexecdir') / 'bulkhead'
 program = executable('bulkhead', cli_sources,
-  dependencies: [recovery, mcp, audit, dependency('libpcap')],
+  dependencies: [recovery, mcp, api, audit, dependency('libpcap')],
   install: true)
 executable('git-remote-bulkhead', 'src/git_remote/main.c', dependencies: git_remote, install: true)
 executable('bulkhead-advisories', feeds_sources, dependencies: feeds_needs,

@@ -32,4 +32,6 @@ bring ~/.agents/skills
 setup mkdir -p /etc/codex && printf '%s\n' 'approval_policy = "never"' 'sandbox_mode = "danger-full-access"' >/etc/codex/config.toml
 setup printf '%s\n' 'check_for_update_on_startup = false' 'analytics.enabled = false' >>/etc/codex/config.toml
 setup printf '%s\n' 'notice.hide_full_access_warning = true' 'projects."/workspace".trust_level = "trusted"' >>/etc/codex/config.toml
-command export CODEX_API_KEY=${CODEX_API_KEY:-$OPENAI_API_KEY}; exec codex
+# On a terminal it reads a key only from its login file, so that gets the placeholder. A login that
+# was made inside stays.
+command key=${OPENAI_API_KEY:-$CODEX_API_KEY} login=~/.codex/auth.json; if grep -qs bulkhead_placeholder "$login"; then rm "$login"; fi; [ -z "$key" ] || [ -e "$login" ] || echo "$key" | codex login --with-api-key 2>/dev/null; exec codex

@@ -27,6 +27,7 @@ static const struct command *const commands[] = {
     &command_snapshot_ls,
     &command_snapshot_rm,
     &command_mcp,
+    &command_serve,
     &command_profile_ls,
     &command_profile_show,
     &command_allow,

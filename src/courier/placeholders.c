@@ -11,7 +11,7 @@ _Static_assert(SECRET_HEADERS_MAX <= 8, "headers_used has a bit for each");
 
 static const uint8_t *find(const struct buffer *text, const struct held_secret *secret)
 {
-    if (text->length == 0)
+    if (text->length == 0 || secret_is_imposed(secret))
         return NULL;
     return memmem(buffer_bytes(text), text->length, secret->placeholder,
                   strlen(secret->placeholder));
@@ -81,12 +81,37 @@ static bool replace_all(struct placeholders *placeholders, const struct conversa
     return replace_each(placeholders, conversation, false, header, text) || has_replaced;
 }
 
+static bool is_imposed_here(const struct held_secret *secret,
+                            const struct conversation *conversation)
+{
+    return secret_is_imposed(secret) && secret->port == conversation->port &&
+           text_equal(secret->name, conversation->name);
+}
+
+void placeholders_add_imposed(struct placeholders *placeholders,
+                              const struct conversation *conversation, struct buffer *out)
+{
+    const struct vault *vault = &conversation->courier->vault;
+    for (size_t i = 0; i < vault->count; i++) {
+        const struct held_secret *secret = &vault->secrets[i];
+        if (!is_imposed_here(secret, conversation))
+            continue;
+        fields_add(out, secret->headers[0], secret->value ? secret->value : "");
+        placeholders->replaced |= UINT64_C(1) << i;
+    }
+}
+
 void placeholders_add_field(struct placeholders *placeholders,
                             const struct conversation *conversation, struct field field,
                             struct buffer *out)
 {
     AUTO_BUFFER struct buffer value = {0}, decoded = {0};
     const size_t scheme = strlen(BASIC);
+    const struct vault *vault = &conversation->courier->vault;
+    for (size_t i = 0; i < vault->count; i++)
+        if (is_imposed_here(&vault->secrets[i], conversation) &&
+            bit_of_header(&vault->secrets[i], field.name))
+            return;
     if (strncasecmp(field.value, BASIC, scheme) == 0 &&
         base64_decode(field.value + scheme + strspn(field.value + scheme, " "), &decoded) &&
         replace_all(placeholders, conversation, field.name, &decoded)) {

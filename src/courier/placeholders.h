@@ -10,7 +10,11 @@ struct placeholders {
     const char *misplaced_in[SECRETS_MAX]; /* the name of another header that had it */
 };
 
-/* Appends `field` to `out`. Only for a server that was verified. */
+/* Appends `field` to `out`, unless one of that name is imposed. Only for a server that was
+ * verified. */
 void placeholders_add_field(struct placeholders *placeholders,
                             const struct conversation *conversation, struct field field,
                             struct buffer *out);
+/* Appends those, likewise. */
+void placeholders_add_imposed(struct placeholders *placeholders,
+                              const struct conversation *conversation, struct buffer *out);

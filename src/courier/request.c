@@ -98,6 +98,8 @@ static void rewrite_fields(const struct conversation *conversation, const struct
         else
             fields_add(fields, field.name, field.value);
     }
+    if (conversation->is_secure)
+        placeholders_add_imposed(&out->placeholders, conversation, fields);
     fields_add(fields, "Accept-Encoding", "identity");
     exchange->secrets_used = out->placeholders.replaced;
 }
@@ -113,6 +115,11 @@ static bool check_secrets(const struct conversation *conversation, uint64_t used
             return fail(&out->why, "denied a request to %s: the secret %s is %s for use in --setup",
                         conversation->name, secret->variable,
                         secret->is_for_setup ? "only" : "not");
+        if (!secret_is_available(secret) && secret_is_imposed(secret))
+            return fail(&out->why,
+                        "denied a request to %s: the value of its header %s is never stored, and "
+                        "is gone; the API's client must set the sandbox's network again",
+                        conversation->name, secret->headers[0]);
         if (!secret_is_available(secret))
             return fail(&out->why,
                         "denied a request to %s: the secret %s could not be renewed; its "

@@ -81,10 +81,33 @@ void vault_declare(struct vault *vault, const struct inspection_message *message
     secret->is_for_setup = message->is_for_setup;
 }
 
+bool secret_is_imposed(const struct held_secret *secret)
+{
+    return !secret->placeholder[0];
+}
+
+/* Such a header may hold a token after a scheme, or a plain word that replies have as well. */
+static const char *remember_imposed(struct held_secret *secret, const char *value)
+{
+    enum {
+        MASKED_LENGTH_MIN = 12
+    };
+    const char *blank = strrchr(value, ' ');
+    const char *masked = blank && strlen(blank + 1) >= MASKED_LENGTH_MIN ? blank + 1 : value;
+    if (strlen(masked) >= MASKED_LENGTH_MIN)
+        remember(secret, masked);
+    free(secret->imposed_value);
+    return secret->imposed_value = copy_string(value);
+}
+
 void vault_set_value(struct vault *vault, const struct inspection_message *message)
 {
     struct held_secret *secret = &vault->secrets[message->id];
-    secret->value = message->text[0] ? remember(secret, message->text) : NULL;
+    if (!message->text[0])
+        secret->value = NULL;
+    else
+        secret->value =
+            (secret_is_imposed(secret) ? remember_imposed : remember)(secret, message->text);
     secret->expires = message->expires;
 }
 

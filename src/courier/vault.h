@@ -23,6 +23,7 @@ struct held_secret {
     uint16_t port;
     bool is_for_setup;
     const char *value; /* NULL while there is none */
+    char *imposed_value;
     uint64_t expires;
     struct needle needles[VALUES_REMEMBERED * NEEDLES_PER_VALUE];
     size_t values_seen;
@@ -41,6 +42,8 @@ void vault_declare(struct vault *vault, const struct inspection_message *message
 void vault_set_value(struct vault *vault, const struct inspection_message *message);
 /* One bit for each secret of that host, on whichever port. */
 uint64_t vault_secrets_of(const struct vault *vault, const char *name);
+/* Its one header is set on every request, and it has no placeholder. */
+bool secret_is_imposed(const struct held_secret *secret);
 bool secret_is_available(const struct held_secret *secret);
 bool is_token_character(uint8_t c);
 

@@ -22,7 +22,7 @@ enum {
 static void take_other_message(struct worker *worker, const struct guest_message *message)
 {
     freeze_take_message(worker, message);
-    if (message->type == GUEST_OPEN_TUNNEL)
+    if (message->type == GUEST_OPEN_TUNNEL || message->type == GUEST_OPEN_CALL)
         tunnels_open(worker, message);
     if (message->type == GUEST_SET_CLOCK)
         system_follow_clock(message->unix_time_ns);

@@ -62,3 +62,8 @@ uint64_t memory_bytes_written_out(void)
 {
     return statistic("/proc/vmstat", "\npgpgout ") * KIB;
 }
+
+uint64_t memory_amount(const char *label)
+{
+    return statistic("/proc/meminfo", label) * KIB;
+}

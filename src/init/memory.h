@@ -12,3 +12,5 @@ void memory_spare_this_process(bool spared);
 uint64_t memory_victims(void);
 /* To any disk, since the boot. */
 uint64_t memory_bytes_written_out(void);
+/* In bytes, by its label in /proc/meminfo. */
+uint64_t memory_amount(const char *label);

@@ -6,5 +6,7 @@ init_sources = files(
   'tasks.c', 'trim.c', 'trust.c', 'tunnels.c', 'volumes.c', 'worker.c', 'workspace.c',
   '../base/base.c', '../base/buffer.c', '../base/error.c', '../base/files.c', '../base/home.c',
   '../base/io.c', '../base/loop.c', '../base/process.c', '../base/text.c', '../base/units.c',
-  '../wire/channel.c', '../wire/guest_message.c', '../wire/selection.c', '../wire/tree_pack.c',
-  '../wire/tree_read.c', '../wire/tree_unpack.c')
+  '../wire/call.c', '../wire/channel.c', '../wire/guest_message.c', '../wire/selection.c',
+  '../wire/tree_pack.c', '../wire/tree_read.c', '../wire/tree_unpack.c', 'call/call.c',
+  'call/files.c', 'call/json_writer.c', 'call/keeper.c', 'call/metrics.c', 'call/processes.c',
+  'call/watch.c')

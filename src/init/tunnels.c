@@ -4,6 +4,7 @@
 #include <netinet/tcp.h>
 #include <unistd.h>
 
+#include "init/call/call.h"
 #include "init/containers.h"
 #include "init/freeze.h"
 #include "wire/names.h"
@@ -24,7 +25,7 @@ static int run_another_job(const void *context)
     worker_finish(&worker, worker_run(&worker, &error), &error);
 }
 
-static int start_worker(const struct job *first)
+static int start_worker(const struct job *first, bool is_call)
 {
     AUTO_CLOSE int ours = -1, theirs = -1;
     struct child child;
@@ -34,7 +35,7 @@ static int start_worker(const struct job *first)
     const struct spawn spawn = {.argv = (const char *[]){"a worker", NULL},
                                 .fds = &theirs,
                                 .fd_count = 1,
-                                .run = run_another_job,
+                                .run = is_call ? call_run : run_another_job,
                                 .context = first};
     return child_spawn(&spawn, &child, &ignored) ? take_fd(&ours) : -1;
 }
@@ -67,8 +68,9 @@ void tunnels_open(struct worker *first, const struct guest_message *request)
     if (!request->port && !disks_are_frozen()) /* an earlier job may have installed an engine */
         containers_offer(&first->loop, &first->job);
     channel_attach_tunnel(&first->channel, request->tunnel, true,
-                          request->port ? connect_to_port(request->port)
-                                        : start_worker(&first->job));
+                          request->port
+                              ? connect_to_port(request->port)
+                              : start_worker(&first->job, request->type == GUEST_OPEN_CALL));
 }
 
 void tunnels_report_closed(struct worker *first)

@@ -1,5 +1,5 @@
-/* The guest's ends of the tunnels that the host opens: for `exec` and `cp`, and for published
- * ports. */
+/* The guest's ends of the tunnels that the host opens: for `exec`, `cp` and calls, and for
+ * published ports. */
 #pragma once
 
 #include "init/worker.h"

@@ -31,6 +31,7 @@ void access_free(struct access *access)
 {
     policy_free(&access->policy);
     policy_free(&access->setup_policy);
+    narrowing_free(&access->narrowing);
     secrets_free(&access->secrets);
     buffer_free(&access->known_names);
     buffer_free(&access->authority);

@@ -2,6 +2,7 @@
 #pragma once
 
 #include "network/inspection/secrets.h"
+#include "network/narrowing.h"
 #include "network/proxy.h"
 #include "policy/policy.h"
 
@@ -9,6 +10,7 @@ struct access {
     struct policy policy;
     struct policy setup_policy; /* on top of the first, while the setup runs */
     struct secrets secrets;
+    struct narrowing narrowing;
     struct proxy proxy;
     const char *upstream_ca;
     uint64_t log_quota; /* 0 for the default */

@@ -15,6 +15,7 @@ static void rebuild(struct grants *grants)
         policy_extend(&grants->current, &grants->access->setup_policy);
     for (struct list *node = grants->timed.next; node != &grants->timed; node = node->next)
         policy_extend(&grants->current, &CONTAINER_OF(node, struct grant, node)->rules);
+    narrowing_apply(&grants->access->narrowing, &grants->current);
 }
 
 void grants_open(struct grants *grants, struct loop *loop, const struct access *access,
@@ -32,6 +33,12 @@ void grants_end_setup(struct grants *grants)
     grants->in_setup = false;
     rebuild(grants);
     grants->changed(grants, &grants->access->setup_policy);
+}
+
+void grants_follow_narrowing(struct grants *grants)
+{
+    rebuild(grants);
+    grants->changed(grants, NULL);
 }
 
 static void discard(struct grant *grant)

@@ -15,8 +15,8 @@ struct grants {
     bool in_setup;
     struct list timed;
     size_t count;
-    /* `current` is new, and nothing may point into the old one. `ended` is what it has lost; NULL
-     * if it has only gained. */
+    /* `current` is new, and nothing may point into the old one. `ended` is the grant that it has
+     * lost, if any. */
     void (*changed)(struct grants *grants, const struct policy *ended);
 };
 
@@ -24,6 +24,8 @@ struct grants {
 void grants_open(struct grants *grants, struct loop *loop, const struct access *access,
                  bool in_setup);
 void grants_end_setup(struct grants *grants);
+/* The access has another. */
+void grants_follow_narrowing(struct grants *grants);
 /* Copies `rules`. With a duration of 0 they last as long as the sandbox. */
 MUST_CHECK bool grants_add(struct grants *grants, const struct policy *rules, uint64_t duration_ms,
                            struct error *error);

@@ -7,8 +7,8 @@ shipped_profiles = custom_target(input: profile_files, output: 'profiles.inc', c
   command: [embed_texts, '', '@INPUT@'])
 
 operations_sources = files(
-  'access_options.c', 'agent.c', 'allow.c', 'apply.c', 'client.c', 'clone.c',
-  'copy.c', 'diff.c', 'exec.c', 'kept_setup.c', 'launch.c', 'option_values.c', 'option_writers.c',
+  'access_options.c', 'agent.c', 'allow.c', 'apply.c', 'client.c', 'clone.c', 'copy.c', 'diff.c',
+  'exec.c', 'kept_setup.c', 'launch.c', 'narrow.c', 'option_values.c', 'option_writers.c',
   'pause.c', 'ports.c', 'profile.c', 'profile_parse.c', 'review.c', 'run.c', 'run_options.c',
   'secret_choices.c', 'serve_git.c', 'snapshot.c', 'specification.c', 'specification_assumed.c',
   'start.c', 'state_copy.c', 'stop.c', 'sweep_images.c', 'sync.c', 'volume.c')

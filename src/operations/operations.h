@@ -39,6 +39,14 @@ json_t *operation_list_snapshots(struct error *error);
 /* Starts a detached clone under each of `names`, which end with NULL, and prints its ID. */
 MUST_CHECK bool operation_fork(const char *sandbox, char *const *names,
                                struct specification *specification, struct error *error);
+/* Stores it, and has a run obey its rules at once. Its headers are those of the run's start. */
+MUST_CHECK bool operation_narrow(const struct sandbox_entry *entry, const json_t *narrowing,
+                                 struct error *error);
+/* In the order of those headers. */
+MUST_CHECK bool operation_set_header_values(const struct sandbox_entry *entry, const json_t *values,
+                                            struct error *error);
+/* A socket that leads to that port of the guest, or with 0 to a call; or -1. */
+int operation_open_tunnel(const struct sandbox_entry *entry, uint16_t port, struct error *error);
 /* For good, with a duration of 0. */
 MUST_CHECK bool operation_allow(const char *name, const char *rule, uint64_t duration_ms,
                                 struct error *error);

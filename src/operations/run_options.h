@@ -14,12 +14,13 @@ enum option_use {
     FOR_FLEET_RESULT = 1 << 6,
     FOR_STORE = 1 << 7,
     FOR_FORK = 1 << 8,
+    FOR_SERVE = 1 << 9,
     /* Not a use: each value adds to the earlier ones, where otherwise the last would count. */
-    REPEATS = 1 << 9,
+    REPEATS = 1 << 10,
     /* Nor are these. In a profile, ~/ is the user's home in the paths of the first two. */
-    HOST_INPUT = 1 << 10, /* its value begins with a path that we read; relative to its profile */
-    HOST_PLACE = 1 << 11, /* a path that is relative to the current directory even there */
-    FIXED = 1 << 12,      /* a sandbox's disk is made with it, so an agent's keeps the first */
+    HOST_INPUT = 1 << 11, /* its value begins with a path that we read; relative to its profile */
+    HOST_PLACE = 1 << 12, /* a path that is relative to the current directory even there */
+    FIXED = 1 << 13,      /* a sandbox's disk is made with it, so an agent's keeps the first */
 };
 
 struct specification;

@@ -118,6 +118,7 @@ static bool take_description(const struct sandbox_entry *source,
         return false;
     specification_format(&specification, &bytes);
     return inherit_workspace(source->directory, snapshot->directory, true, error) &&
+           inherit_narrowing(source->directory, snapshot->directory, error) &&
            path_join(path, snapshot->path, SPECIFICATION_FILE, error) &&
            replace_file_durably(path, buffer_bytes(&bytes), bytes.length, 0600, error);
 }

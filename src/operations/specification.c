@@ -116,6 +116,9 @@ bool specification_restore(struct specification *specification, const char *name
     const struct run_option *option = run_option_find(name, FOR_STORE);
     if (!option)
         return fail(error, "this Bulkhead does not know its '%.40s'; upgrade it", name);
+    if (specification->has_own_access &&
+        option->spec.offset - offsetof(struct specification, plan.access) < sizeof(struct access))
+        return true;
     if (!(option->uses & REPEATS))
         run_option_write(option, specification, &given);
     if (given.count > 0)

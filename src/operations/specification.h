@@ -19,8 +19,9 @@ struct specification {
     struct copies copies;
     char profile_name[NAME_MAX + 1]; /* of the first, if there is one */
     bool no_workspace, detach, keeps_setup, refreshes, is_keyless, runs_image_command;
-    bool has_access; /* which has been completed */
-    bool is_whole;   /* for `start`: it replaces the stored one, and does not add to it */
+    bool has_access;     /* which has been completed */
+    bool has_own_access; /* so what is stored of that is passed over */
+    bool is_whole;       /* for `start`: it replaces the stored one, and does not add to it */
     struct strings stored_values; /* which the fields may point into */
 };
 

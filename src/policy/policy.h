@@ -6,7 +6,7 @@
 
 enum {
     POLICY_RULES_MAX = 65536,
-    CEILINGS_MAX = 2
+    CEILINGS_MAX = 3 /* the system's, the environment's and an API client's */
 };
 
 /* A zeroed one allows nothing. */

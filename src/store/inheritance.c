@@ -39,6 +39,12 @@ bool inherit_workspace(int from, int to, bool with_base, struct error *error)
     return is_done || fail_errno(error, "cannot take over the workspace");
 }
 
+bool inherit_narrowing(int from, int to, struct error *error)
+{
+    return pass_on(from, to, NARROWING_FILE, true) ||
+           fail_errno(error, "cannot take over its client's rules");
+}
+
 bool inherit_saved(int from, int to, struct error *error)
 {
     return pass_on(from, to, SAVED_DIRECTORY, true) ||

@@ -5,6 +5,7 @@
 
 /* The workspace's layer and, `with_base`, what `diff` compares with. */
 MUST_CHECK bool inherit_workspace(int from, int to, bool with_base, struct error *error);
+MUST_CHECK bool inherit_narrowing(int from, int to, struct error *error);
 /* A paused sandbox's memory, which never changes. */
 MUST_CHECK bool inherit_saved(int from, int to, struct error *error);
 /* Those fields of the record that describe the workspace and the disk. */

@@ -20,6 +20,7 @@
 #define SPECIFICATION_FILE "specification"
 #define POLICY_FILE "policy.txt"
 #define MANIFEST_FILE "manifest"
+#define NARROWING_FILE "narrowing.json"
 
 #define SPECIFICATION_HEADING "bulkhead specification 1\n"
 #define SPECIFICATION_SIZE_MAX (64 * MIB)

@@ -41,6 +41,7 @@ static json_t *describe(const struct run *run)
                             json_pack("{ss ss sO?}", "id", text_at(plan->snapshot->record, "id"),
                                       "name", text_at(plan->snapshot->record, "name"), "source",
                                       value_at(plan->snapshot->record, "source")));
+    json_object_set(description, "narrowing", plan->narrowing);
     return description;
 }
 
@@ -99,7 +100,8 @@ bool run_keep(struct run *run, struct error *error)
                        !replace_file_durably(path, buffer_bytes(specification),
                                              specification->length, 0600, error)))
         return false;
-    return registry_keep(entry, error);
+    return (!plan->narrowing || narrowing_store(entry->path, plan->narrowing, error)) &&
+           registry_keep(entry, error);
 }
 
 /* A first run whose setup failed, or whose command does not exist, is typed again under the same

@@ -8,10 +8,9 @@ enum {
 };
 
 /* TUNNELS_MAX if there is none. */
-static uint16_t free_tunnel(const struct listener *listener)
+static uint16_t free_tunnel(const struct guest *guest, uint16_t port)
 {
-    const struct guest *guest = listener->all->guest;
-    uint16_t tunnel = listener->port.guest_port ? TUNNELS_KEPT_FOR_JOBS : 0;
+    uint16_t tunnel = port ? TUNNELS_KEPT_FOR_JOBS : 0;
     while (tunnel < TUNNELS_MAX &&
            (guest->tunnel_in_use[tunnel] || !tunnel_finished(&guest->channel, tunnel)))
         tunnel++;
@@ -30,7 +29,7 @@ static void client_arrived(struct watch *watch, uint32_t events)
     struct listener *listener = CONTAINER_OF(watch, struct listener, socket);
     struct guest *guest = listener->all->guest;
     struct event_log *log = listener->all->log;
-    uint16_t tunnel = free_tunnel(listener), port = listener->port.guest_port;
+    uint16_t port = listener->port.guest_port, tunnel = free_tunnel(guest, port);
     AUTO_CLOSE int fd = tunnel < TUNNELS_MAX ? accept4(watch->fd, NULL, NULL, SOCK_CLOEXEC) : -1;
     /* A full log must not keep the user from fetching the sandbox's work. */
     if (fd < 0 || (port && event_log_full(log)) ||
@@ -38,6 +37,7 @@ static void client_arrived(struct watch *watch, uint32_t events)
                          port ? json_pack("{si}", "port", port) : json_object()))
         return;
     finish_inbound(listener->all, tunnel);
+    listener->all->is_lent[tunnel] = false;
     if (port) {
         listener->all->inbound[tunnel] = (struct host_socket){.fd = fcntl(fd, F_DUPFD_CLOEXEC, 0)};
         if (listener->all->inbound[tunnel].fd < 0)
@@ -49,6 +49,30 @@ static void client_arrived(struct watch *watch, uint32_t events)
     guest_send(guest,
                (struct guest_message){.type = GUEST_OPEN_TUNNEL, .tunnel = tunnel, .port = port});
     channel_attach_tunnel(&guest->channel, tunnel, false, take_fd(&fd));
+}
+
+bool listeners_open_tunnel(struct listeners *listeners, uint16_t port, int *fd, struct error *error)
+{
+    struct guest *guest = listeners->guest;
+    uint16_t tunnel = free_tunnel(guest, port);
+    AUTO_CLOSE int ours = -1;
+    if (tunnel == TUNNELS_MAX || guest->phase != PHASE_RUNNING)
+        return true;
+    if (port && event_log_full(listeners->log))
+        return fail(error, LOG_IS_FULL);
+    if (!event_log_write(listeners->log, port ? "inbound" : "job",
+                         port ? json_pack("{si}", "port", port) : json_object()))
+        return fail(error, "%s", listeners->log->failure.text);
+    if (!make_socket_pair(SOCK_STREAM, &ours, fd))
+        return fail_errno(error, "cannot make a socket pair");
+    finish_inbound(listeners, tunnel);
+    listeners->is_lent[tunnel] = true;
+    guest->tunnel_in_use[tunnel] = true;
+    guest_send(guest, (struct guest_message){.type = port ? GUEST_OPEN_TUNNEL : GUEST_OPEN_CALL,
+                                             .tunnel = tunnel,
+                                             .port = port});
+    channel_attach_tunnel(&guest->channel, tunnel, false, take_fd(&ours));
+    return true;
 }
 
 static void add(struct listeners *listeners, int fd, const struct published_port *port)
@@ -122,15 +146,18 @@ void listeners_update(struct listeners *listeners)
     for (struct listener *each = listeners->each; each < listeners->each + listeners->count; each++)
         watch_set(guest->channel.loop, &each->socket,
                   each->socket.fd >= 0 && guest->phase == PHASE_RUNNING && !guest->channel.paused &&
-                          free_tunnel(each) < TUNNELS_MAX
+                          free_tunnel(guest, each->port.guest_port) < TUNNELS_MAX
                       ? EPOLLIN
                       : 0);
 }
 
 void listeners_cut(struct listeners *listeners)
 {
-    for (size_t tunnel = 0; tunnel < TUNNELS_MAX; tunnel++)
+    for (size_t tunnel = 0; tunnel < TUNNELS_MAX; tunnel++) {
         host_socket_cut(&listeners->inbound[tunnel]);
+        if (listeners->is_lent[tunnel])
+            channel_cut_tunnel(&listeners->guest->channel, tunnel);
+    }
     listeners_update(listeners);
 }
 

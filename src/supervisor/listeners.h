@@ -13,6 +13,7 @@ struct listeners {
     struct event_log *log;
     struct host_socket inbound[TUNNELS_MAX]; /* of connections to published ports, by tunnel */
     const struct listener *came_through[TUNNELS_MAX];
+    bool is_lent[TUNNELS_MAX]; /* to `serve` */
     size_t count; /* of places that have been used; one whose socket is closed is free again */
     struct listener {
         struct listeners *all;
@@ -29,9 +30,12 @@ MUST_CHECK bool listeners_publish(struct listeners *listeners, const struct publ
                                   struct error *error);
 /* Resets its connections too. False if it was not open. */
 bool listeners_withdraw(struct listeners *listeners, const struct published_port *port);
+/* To a port, or with 0 for a call. It succeeds without setting `*fd` if none is free just now. */
+MUST_CHECK bool listeners_open_tunnel(struct listeners *listeners, uint16_t port, int *fd,
+                                      struct error *error);
 /* Call it after every turn of the loop. */
 void listeners_update(struct listeners *listeners);
-/* Resets the connections to published ports. Pause the channel first. */
+/* Resets the connections to published ports, and those of `serve`. Pause the channel first. */
 void listeners_cut(struct listeners *listeners);
 /* Before the network stops. */
 void listeners_close(struct listeners *listeners);

@@ -17,6 +17,7 @@ void sandbox_plan_free(struct sandbox_plan *plan)
     session_plan_free(&plan->session);
     access_free(&plan->access);
     json_decref(plan->labels);
+    json_decref(plan->narrowing);
     buffer_free(&plan->specification);
     strings_free(&plan->default_env);
     if (plan->image.digest[0])
@@ -62,6 +63,21 @@ static bool change_port(struct supervisor *supervisor, bool adds, const char *po
 {
     struct run *run = CONTAINER_OF(supervisor, struct run, supervisor);
     return (adds ? run_add_port : run_remove_port)(run, port, error);
+}
+
+static bool open_tunnel(struct supervisor *supervisor, uint16_t port, int *fd, struct error *error)
+{
+    struct run *run = CONTAINER_OF(supervisor, struct run, supervisor);
+    return listeners_open_tunnel(&run->listeners, port, fd, error);
+}
+
+static bool take_narrowing(struct sandbox_plan *plan, struct error *error)
+{
+    const struct sandbox_entry *origin = plan_origin(plan);
+    return (plan->narrowing || !origin ||
+            narrowing_load(origin->directory, &plan->narrowing, error)) &&
+           narrowing_parse(plan->narrowing, &plan->access.narrowing, error) &&
+           narrowing_declare_headers(plan->narrowing, &plan->access.secrets, error);
 }
 
 /* Every new guest has the disk, so that one template serves those with and without a workspace. */
@@ -117,7 +133,8 @@ static bool start(struct run *run, struct error *error)
     struct sandbox_plan *plan = run->plan;
     struct job *job = &plan->session.job;
     const struct sandbox_entry *origin = plan_origin(plan);
-    if (!accelerator_choose(&plan->machine.accelerator, error) || !run_find_saved(run, error) ||
+    if (!take_narrowing(plan, error) || !accelerator_choose(&plan->machine.accelerator, error) ||
+        !run_find_saved(run, error) ||
         (!run->saved.facts && !kernel_prepare(plan->kernel_choice, &plan->machine.kernel, error)) ||
         !session_begin(&run->session, error) || !run_watch_clock(run, error))
         return false;
@@ -253,6 +270,7 @@ void sandbox_run(struct sandbox_plan *plan, struct outcome *outcome)
     run->supervisor.hold = hold;
     run->supervisor.open_memory = open_memory;
     run->supervisor.begin_saving = run_begin_saving;
+    run->supervisor.open_tunnel = open_tunnel;
     run->supervisor.change_port = change_port;
     supervisor_init(&run->supervisor, &session->loop, &plan->access);
     session_init(session, &plan->session, outcome);

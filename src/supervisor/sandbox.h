@@ -23,6 +23,7 @@ struct sandbox_plan {
     int copies_fd;           /* the trees, if the job has copies */
     const char *name;
     json_t *labels;
+    json_t *narrowing; /* if NULL, that of the kept sandbox or the snapshot */
     struct published_ports ports;
     struct attached_volumes volumes;
     struct buffer specification; /* to be stored, if it has a name */

@@ -43,6 +43,17 @@ static bool release(struct supervisor *supervisor, struct error *error)
     return true;
 }
 
+static bool narrow(struct supervisor *supervisor, struct error *error)
+{
+    AUTO_JSON json_t *json = NULL;
+    if (!narrowing_load(supervisor->entry.directory, &json, error) ||
+        !narrowing_parse(json, &supervisor->access->narrowing, error))
+        return false;
+    event_log_write(&supervisor->log, "narrowed", json_pack("{sO?}", "narrowing", json));
+    grants_follow_narrowing(&supervisor->network.grants);
+    return true;
+}
+
 static bool obey(struct orders *orders, const json_t *order, int *fd, struct error *error)
 {
     struct supervisor *supervisor = CONTAINER_OF(orders, struct supervisor, orders);
@@ -64,6 +75,13 @@ static bool obey(struct orders *orders, const json_t *order, int *fd, struct err
     if (supervisor->begin_saving && text_equal(what, "save"))
         return quarantine_check(&supervisor->entry, error) &&
                (*fd = supervisor->begin_saving(supervisor, error)) >= 0;
+    if (supervisor->open_tunnel && text_equal(what, "tunnel"))
+        return quarantine_check(&supervisor->entry, error) &&
+               supervisor->open_tunnel(supervisor, (uint16_t)number_at(order, "port"), fd, error);
+    if (text_equal(what, "narrow"))
+        return narrow(supervisor, error);
+    if (text_equal(what, "header-values"))
+        return (*fd = inspection_await_values(&supervisor->network.inspection, error)) >= 0;
     if (text_equal(what, "follow-denials"))
         return (*fd = denials_follow(&supervisor->network.dialer.denials, error)) >= 0;
     if (text_equal(what, "memory") && !supervisor->open_memory)
@@ -142,6 +160,7 @@ static bool enter_in_registry(struct supervisor *supervisor, json_t *fields, str
 {
     struct sandbox_entry *entry = &supervisor->entry;
     json_object_del(fields, "env");
+    json_object_del(fields, "narrowing");
     json_object_set_new(fields, "pid", json_integer(getpid()));
     if (entry->record) {
         json_object_update(entry->record, fields);

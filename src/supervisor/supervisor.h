@@ -20,6 +20,7 @@ struct supervisor {
     void (*hold)(struct supervisor *supervisor, bool held);
     int (*open_memory)(struct supervisor *supervisor, struct error *error);
     int (*begin_saving)(struct supervisor *supervisor, struct error *error);
+    bool (*open_tunnel)(struct supervisor *supervisor, uint16_t port, int *fd, struct error *error);
     bool (*change_port)(struct supervisor *supervisor, bool adds, const char *port,
                         struct error *error);
 };

@@ -321,6 +321,14 @@ void channel_attach_tunnel(struct channel *channel, size_t tunnel, bool is_guest
     channel_attach(channel, inward + !is_guest, STREAM_RECEIVES, socket);
 }
 
+void channel_cut_tunnel(struct channel *channel, size_t tunnel)
+{
+    const struct stream *pair = &channel->streams[STREAM_FIRST_TUNNEL + 2 * tunnel];
+    for (const struct stream *stream = pair; stream < pair + 2; stream++)
+        if (!stream_finished(stream))
+            shutdown(stream->watch.fd, SHUT_RDWR);
+}
+
 bool tunnel_finished(const struct channel *channel, size_t tunnel)
 {
     const struct stream *pair = &channel->streams[STREAM_FIRST_TUNNEL + 2 * tunnel];

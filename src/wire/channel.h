@@ -89,6 +89,9 @@ int channel_detach(struct channel *channel, enum stream_id id);
 void channel_wind_down(struct channel *channel, enum stream_id id);
 /* Joins both of a tunnel's streams to a socket, which it owns. */
 void channel_attach_tunnel(struct channel *channel, size_t tunnel, bool is_guest, int socket);
+/* Whoever has its other end gets nothing further. The guest learns that when the channel goes on.
+ */
+void channel_cut_tunnel(struct channel *channel, size_t tunnel);
 bool tunnel_finished(const struct channel *channel, size_t tunnel);
 
 /* True also for one that was never attached. */

@@ -160,6 +160,7 @@ static void describe(struct codec *codec, bool job_expected, struct guest_messag
         describe_window(codec, &message->window);
         break;
     case GUEST_OPEN_TUNNEL:
+    case GUEST_OPEN_CALL:
     case GUEST_TUNNEL_CLOSED:
         codec_number(codec, &message->tunnel);
         codec_number(codec, &message->port);

@@ -70,10 +70,11 @@ enum guest_message_type {
     GUEST_PREPARED,
     GUEST_SET_CLOCK, /* to the guest, at any time after JOB_MAIN */
     /* While the main command runs; see supervisor/saving.c. */
-    GUEST_FREEZE,   /* to the guest: write the disks out, keep them so, and fall silent */
-    GUEST_FROZEN,   /* with an exit code if it could not */
-    GUEST_CONTINUE, /* to the guest: speak again. A new host sends JOB_RESUME instead. */
-    GUEST_THAW,     /* to the guest */
+    GUEST_FREEZE,    /* to the guest: write the disks out, keep them so, and fall silent */
+    GUEST_FROZEN,    /* with an exit code if it could not */
+    GUEST_CONTINUE,  /* to the guest: speak again. A new host sends JOB_RESUME instead. */
+    GUEST_THAW,      /* to the guest */
+    GUEST_OPEN_CALL, /* to the guest: a tunnel for wire/call.h */
     GUEST_MESSAGE_TYPES
 };
 

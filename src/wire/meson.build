@@ -1,5 +1,5 @@
 wire_sources = files(
-  'channel.c', 'counters.c', 'gate_message.c', 'guest_message.c', 'http_message.c',
+  'call.c', 'channel.c', 'counters.c', 'gate_message.c', 'guest_message.c', 'http_message.c',
   'inspection_message.c', 'names.c', 'packet.c', 'public_prefix.c', 'selection.c', 'tree_pack.c',
   'tree_read.c', 'tree_unpack.c')
 wire_needs = [base]

@@ -17,7 +17,7 @@ pytestmark = [pytest.mark.timeout(3600), pytest.mark.skipif(
     reason="takes minutes and 500 MB of downloads; install micromamba, set BULKHEAD_TEST_SLOW=1")]
 
 KEY = "made0up1Zq3vXk81Hw7Lr0made0up1Zq3vXk81"
-PATIENCE = 1500
+PATIENCE = int(os.environ.get("BULKHEAD_TEST_PATIENCE") or 1500)
 AGENTS = {
     "codex": dict(variable="OPENAI_API_KEY", key=f"sk-proj-{KEY}", header="Authorization",
                   notes=".codex/AGENTS.md", login=".codex/auth.json", ready="Ask Codex",

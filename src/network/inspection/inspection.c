@@ -163,6 +163,7 @@ bool inspection_start(struct inspection *inspection, struct dialer *dialer,
     struct inspection_state *state = inspection->running = allocate(1, sizeof *state);
     state->dialer = dialer;
     state->secrets = secrets;
+    state->imposed_values.fd = -1;
     state->inspector =
         (struct inspection_peer){.profile = &jail_inspector, .heard = heard_from_inspector};
     state->has_setup_courier = secrets_are_for_setup(secrets);
@@ -272,6 +273,7 @@ void inspection_stop(struct inspection *inspection)
         continue;
     inspection_end(inspection);
     inspection_log_totals(state);
+    watch_close(state->dialer->loop, &state->imposed_values);
     strings_free(&state->names);
     buffer_free(&state->ca_pem);
     buffer_free(&state->ca_key);

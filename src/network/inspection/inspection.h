@@ -31,6 +31,8 @@ bool inspection_accept(struct inspection *inspection, int fd, const struct desti
  * secrets serve until the others first become usable, and are then gone. */
 void inspection_set_policy(struct inspection *inspection, const struct policy *policy,
                            bool secrets_usable);
+/* Returns the socket that takes the values of imposed headers, or -1; see imposed_values.c. */
+int inspection_await_values(struct inspection *inspection, struct error *error);
 /* Call it after every turn of the loop. When it returns false, inspected traffic has stopped. */
 MUST_CHECK bool inspection_check(struct inspection *inspection, struct error *error);
 /* One that has closed its socket is about to end: waits to learn how. */

@@ -200,6 +200,22 @@ bool secrets_set_header(struct secrets *secrets, const char *assignment, struct 
     return true;
 }
 
+bool secrets_add_imposed(struct secrets *secrets, const char *host, const char *header,
+                         struct error *error)
+{
+    char variable[32], at_host[2 * NAME_SIZE], assignment[2 * SECRET_NAME_SIZE];
+    text_format(variable, sizeof variable, "BULKHEAD_HEADER_RULE_%zu", secrets->count);
+    text_format(at_host, sizeof at_host, "%s@%s:443", variable, host);
+    text_format(assignment, sizeof assignment, "%s=%s", variable, header);
+    if (!secrets_add(secrets, at_host, error) || !secrets_set_header(secrets, assignment, error))
+        return false;
+    struct secret *secret = secrets_find(secrets, variable);
+    secret->is_imposed = true;
+    secret->is_for_command = false;
+    secret->placeholder[0] = '\0';
+    return prctl(PR_SET_DUMPABLE, 0, 0, 0, 0) == 0 || fail_errno(error, "cannot hide the secrets");
+}
+
 bool secrets_set_command(struct secrets *secrets, const char *assignment, struct error *error)
 {
     const char *command;
@@ -412,7 +428,9 @@ json_t *secrets_json(const struct secrets *secrets)
         json_t *entry =
             json_pack("{ss ss si ss ss}", "name", host->secret->variable, "host", host->name,
                       "port", host->port, "header", secret_host_headers(host, &headers), "source",
-                      host->secret->command ? "command" : "environment");
+                      host->secret->is_imposed ? "client"
+                      : host->secret->command  ? "command"
+                                               : "environment");
         if (host->is_for_setup)
             json_object_set_new(entry, "setup", json_true());
         json_array_append_new(list, entry);

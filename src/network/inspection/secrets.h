@@ -12,8 +12,10 @@ struct secret {
     char placeholder[SECRET_NAME_SIZE];
     const char *prefix; /* the value's public one, which the guest gets in front of that */
     bool is_for_setup, is_for_command; /* at any of its hosts */
-    char *command;                     /* NULL if the value comes from the environment */
-    char *value;                       /* from there, until the courier has it */
+    bool is_imposed; /* its header is always set, so the guest has no variable; its value comes
+                        later */
+    char *command;   /* NULL if the value comes from the environment */
+    char *value;     /* from there, until the courier has it */
 };
 
 /* Where one of them may go. */
@@ -40,6 +42,9 @@ MUST_CHECK bool secrets_add_for_setup(struct secrets *secrets, const char *varia
 MUST_CHECK bool secrets_set_header(struct secrets *secrets, const char *assignment,
                                    struct error *error);
 MUST_CHECK bool secrets_set_command(struct secrets *secrets, const char *assignment,
+                                    struct error *error);
+/* For port 443. Makes this process undumpable. */
+MUST_CHECK bool secrets_add_imposed(struct secrets *secrets, const char *host, const char *header,
                                     struct error *error);
 /* VAR=PLACEHOLDER, as a kept sandbox knows it. */
 MUST_CHECK bool secrets_set_placeholder(struct secrets *secrets, const char *assignment,

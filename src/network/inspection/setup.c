@@ -18,8 +18,8 @@ void tell_couriers(struct inspection_state *state, const struct inspection_messa
     }
 }
 
-static void send_value(struct inspection_state *state, const struct secret *secret,
-                       const char *value, uint64_t expires)
+void hand_over_value(struct inspection_state *state, const struct secret *secret, const char *value,
+                     uint64_t expires)
 {
     struct inspection_message message = {.type = INSPECTION_VALUE, .expires = expires};
     memcpy(message.text, value, strlen(value));
@@ -37,8 +37,8 @@ static void deliver(struct minter *minter, const struct minted *minted)
 {
     if (minted && minter->successes == 0)
         minter->secret->prefix = public_prefix_of(minted->value);
-    send_value(minter->context, minter->secret, minted ? minted->value : "",
-               minted ? minted->expires : 0);
+    hand_over_value(minter->context, minter->secret, minted ? minted->value : "",
+                    minted ? minted->expires : 0);
 }
 
 static void declare(struct inspection_state *state, uint16_t id)
@@ -64,9 +64,10 @@ void hand_over_secrets(struct inspection_state *state)
     for (size_t i = 0; i < secrets->host_count; i++)
         declare(state, (uint16_t)i);
     for (size_t i = 0; i < secrets->count; i++) {
-        INVARIANT(secrets->items[i]->value || secrets->items[i]->command);
+        INVARIANT(secrets->items[i]->value || secrets->items[i]->command ||
+                  secrets->items[i]->is_imposed);
         if (secrets->items[i]->value)
-            send_value(state, secrets->items[i], secrets->items[i]->value, 0);
+            hand_over_value(state, secrets->items[i], secrets->items[i]->value, 0);
     }
     secrets_wipe_values(secrets);
     for (size_t i = 0; i < secrets->count; i++) {

@@ -37,12 +37,15 @@ struct inspection_state {
     struct passage *passages[INSPECTED_CONNECTIONS_MAX];
     size_t passage_count;
     bool has_ended;
+    struct watch imposed_values;
 };
 
 void tell_couriers(struct inspection_state *state, const struct inspection_message *message,
                    const struct buffer *file_if_any);
 /* Wipes the values, and starts the commands. */
 void hand_over_secrets(struct inspection_state *state);
+void hand_over_value(struct inspection_state *state, const struct secret *secret, const char *value,
+                     uint64_t expires);
 MUST_CHECK bool hand_over_names(struct inspection_state *state, const struct policy *policy,
                                 struct error *error);
 MUST_CHECK bool hand_over_users_trust(struct inspection_state *state, const char *path,
