@@ -55,14 +55,19 @@ static int launch(const void *context)
     const struct launching *launching = context;
     const json_t *request = launching->request;
     struct error ignored;
+    struct outcome own = {0}; /* of which the supervisor gets a copy */
     silence_notices();
     new.plan.access = launching->given->plan.access;
     new.plan.machine.accelerator = launching->given->plan.machine.accelerator;
     secrets_renew_placeholders(&new.plan.access.secrets);
-    if (!value_at(request, "narrowing"))
-        return operation_start(text_at(request, "name"), &new, -1, launching->outcome);
-    describe_new(launching->given, request, &new, &ignored);
-    return operation_run(&new, -1, launching->outcome);
+    if (value_at(request, "narrowing")) {
+        describe_new(launching->given, request, &new, &ignored);
+        operation_run(&new, -1, &own);
+    } else {
+        operation_start(text_at(request, "name"), &new, -1, &own);
+    }
+    *launching->outcome = own;
+    return 0;
 }
 
 /* The operation has a process of its own, so that no supervisor inherits the caller's socket. */

@@ -28,7 +28,7 @@ services:
         [ -d $$PGDATA ] || {{ initdb -NA trust; echo host all all all trust >> $$PGDATA/pg_hba.conf; }}
         exec postgres -h '*'
     healthcheck:
-      test: [sh, -c, "/usr/lib/postgresql/*/bin/pg_isready -h localhost"]
+      test: [CMD-SHELL, "/usr/lib/postgresql/*/bin/pg_isready -h localhost"]
       interval: 3s
       retries: 100
   test:
