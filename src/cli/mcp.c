@@ -1,3 +1,6 @@
+#include <unistd.h>
+
+#include "base/digest.h"
 #include "cli/sandbox_commands.h"
 #include "mcp/server.h"
 
@@ -8,6 +11,8 @@ enum {
 struct settings {
     struct specification specification;
     uint32_t max_sandboxes;
+    bool needs_root;
+    struct digest command_line; /* with the directory that it was given in */
 };
 
 static const struct option_spec options[] = {
@@ -45,19 +50,40 @@ static void describe_secrets(const struct secrets *secrets, struct buffer *out)
     }
 }
 
-/* Mistakes show now, to the operator, and not at the agent's first call. */
-static bool check(struct specification *specification, struct error *error)
+static bool check_workspace(struct settings *settings, struct error *error)
 {
-    struct sandbox_plan *plan = &specification->plan;
+    struct specification *specification = &settings->specification;
     struct workspace workspace = {0};
     const char *path = specification->workspace ? specification->workspace : ".";
-    bool is_usable = specification_complete(specification, error) &&
-                     secrets_take(&plan->access.secrets, &plan->access.policy,
-                                  &plan->access.setup_policy, error) &&
-                     (specification->no_workspace || workspace_open(&workspace, path, error)) &&
-                     accelerator_choose(&plan->machine.accelerator, error);
+    bool is_usable = specification->no_workspace || workspace_open(&workspace, path, error);
     workspace_free(&workspace);
-    return is_usable;
+    if (is_usable || specification->workspace)
+        return is_usable;
+    notify("the current directory cannot be the workspace, so that is the client's first root, or "
+           "none; --workspace names one");
+    specification->no_workspace = settings->needs_root = true;
+    return true;
+}
+
+/* Mistakes show now, to the operator, and not at the agent's first call. */
+static bool check(struct settings *settings, struct error *error)
+{
+    struct sandbox_plan *plan = &settings->specification.plan;
+    return specification_complete(&settings->specification, error) &&
+           secrets_take(&plan->access.secrets, &plan->access.policy, &plan->access.setup_policy,
+                        error) &&
+           check_workspace(settings, error) &&
+           accelerator_choose(&plan->machine.accelerator, error);
+}
+
+static struct digest digest_of_command_line(char *const *arguments)
+{
+    struct digester digester = {0};
+    AUTO_FREE char *directory = get_current_dir_name();
+    digester_add(&digester, directory ? directory : "", directory ? strlen(directory) : 0);
+    for (; *arguments; arguments++)
+        digester_add(&digester, *arguments, strlen(*arguments) + 1);
+    return digester_finish(&digester);
 }
 
 static bool serve(struct settings *settings, struct error *error)
@@ -65,10 +91,12 @@ static bool serve(struct settings *settings, struct error *error)
     const struct access *access = &settings->specification.plan.access;
     AUTO_BUFFER struct buffer instructions = {0};
     struct tool_setup setup = {.specification = &settings->specification,
+                               .needs_root = settings->needs_root,
                                .max_sandboxes = settings->max_sandboxes};
     uint32_t unique;
     random_fill(&unique, sizeof unique);
-    text_format(setup.owner, sizeof setup.owner, "mcp-%08x-", unique);
+    text_format(setup.family, sizeof setup.family, "mcp-%.8s-", settings->command_line.hex);
+    text_format(setup.owner, sizeof setup.owner, "%s%06x", setup.family, unique >> 8);
     describe_network(&access->policy, &instructions);
     describe_secrets(&access->secrets, &instructions);
     return mcp_serve(&setup, buffer_text(&instructions), error);
@@ -76,11 +104,12 @@ static bool serve(struct settings *settings, struct error *error)
 
 static int mcp(const struct command *command, char **arguments)
 {
-    struct settings settings = {.max_sandboxes = DEFAULT_MAX_SANDBOXES};
+    struct settings settings = {.max_sandboxes = DEFAULT_MAX_SANDBOXES,
+                                .command_line = digest_of_command_line(arguments)};
     struct error error;
     bool served = options_parse(command, arguments, &settings, &error) &&
-                  operands_expect(command, arguments, 0, &error) &&
-                  check(&settings.specification, &error) && serve(&settings, &error);
+                  operands_expect(command, arguments, 0, &error) && check(&settings, &error) &&
+                  serve(&settings, &error);
     specification_free(&settings.specification);
     return served ? 0 : command_failed(&error, EXIT_OWN_FAILURE);
 }
@@ -89,7 +118,7 @@ const struct command command_mcp = {
     .name = "mcp",
     .operands = "",
     .summary = "Serve sandboxes to an agent, over the Model Context Protocol on stdio",
-    .example = "bulkhead mcp --image debian --allow pypi.org --allow files.pythonhosted.org",
+    .example = "bulkhead mcp --image docker.io/library/python:3 --allow @pypi",
     .run_options = FOR_MCP,
     .options = options,
     .main = mcp,

@@ -10,7 +10,9 @@ enum {
 
 struct tool_setup {
     struct specification *specification; /* each call changes only its own copy, after a fork */
-    char owner[16];                      /* begins the name of each sandbox of this server's */
+    char family[16]; /* begins the name of each sandbox from this command line */
+    char owner[32];  /* the same and more, for this server's */
+    bool needs_root; /* the current directory cannot be the workspace, and none is given */
     uint32_t max_sandboxes;
 };
 

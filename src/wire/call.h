@@ -1,10 +1,10 @@
-/* A call: one request of `bulkhead serve`, which init carries out, over a tunnel of its own.
+/* A call: one request of `serve` or `mcp`, which init carries out, over a tunnel of its own.
  *
  * Both sides send records, each a 32-bit length and its bytes. The host's first has words that each
  * end with NUL: the verb, the user, the directory, and the verb's own. The guest's first has an
  * HTTP status. The rest are bodies, which an empty record ends; a verb without a body gets none.
  *
- * The host reads only the lengths and the status. The guest's body goes to the client unread. */
+ * `serve` reads only the lengths and the status. The guest's body goes to the client unread. */
 #pragma once
 
 #include "base/buffer.h"

@@ -207,7 +207,8 @@ void call_remove(struct call *call)
     call_answer(call, &json);
 }
 
-/* After a failed read the answer has no end, so the client sees that it is cut short. */
+/* A second word is where to begin. After a failed read the answer has no end, so the client sees
+ * that it is cut short. */
 void call_download(struct call *call)
 {
     static uint8_t bytes[CALL_RECORD_MAX];
@@ -221,6 +222,8 @@ void call_download(struct call *call)
     if (!S_ISREG(status.st_mode))
         call_fail(call, EINVAL, "%s is %s", path,
                   S_ISDIR(status.st_mode) ? "a directory" : "not a regular file");
+    if (call->words[1])
+        lseek(fd, (off_t)call_number(call->words[1]), SEEK_SET);
     while ((count = read(fd, bytes, sizeof bytes)) > 0)
         call_send(call, bytes, (size_t)count);
     if (count == 0)
