@@ -11,6 +11,7 @@ import pytest
 import prepare
 import prepare_secrets
 import world
+from support.api import api  # noqa: F401
 from support.inspected_fixtures import stage  # noqa: F401
 from support.name_server import name_server  # noqa: F401
 from support.nomad_mock import nomad  # noqa: F401

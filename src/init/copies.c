@@ -19,7 +19,7 @@ static const char *home_of(const struct errand *errand)
 }
 
 static bool unpack_copy(struct tree_reader *reader, const char *place, const char *home,
-                      bool keeps_newer)
+                        bool keeps_newer)
 {
     char path[PATH_MAX], directory[PATH_MAX];
     struct stat status;
@@ -50,8 +50,8 @@ int task_unpack_copies(const void *context)
     prctl(PR_SET_SECUREBITS, SECBIT_NO_SETUID_FIXUP);
     account_become(errand->account);
     for (size_t i = 0; is_taken && i < job->brought.count; i++)
-        is_taken =
-            unpack_copy(&reader, job->brought.items[i], home_of(errand), disk_use() == DISK_REOPENED);
+        is_taken = unpack_copy(&reader, job->brought.items[i], home_of(errand),
+                               disk_use() == DISK_REOPENED);
     for (size_t i = 0; is_taken && i < job->copied.count; i++)
         is_taken = unpack_copy(&reader, job->copied.items[i], home_of(errand), false);
     if (!is_taken)

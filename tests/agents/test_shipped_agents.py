@@ -8,7 +8,7 @@ import pytest
 import prepare_agents
 from support.agent_services import DONE, Services
 from support.kept import succeed
-from support.product import ACCEL, PLAIN
+from support.product import ACCEL, PLAIN, wait_for
 from support.repositories import commit_all, write
 from support.terminal import Terminal
 
@@ -42,7 +42,9 @@ def services(bulkhead, network, scratch):
 
 def work(terminal, name, command):
     """One call, in which the model has the agent run that command. Returns the last screen."""
-    terminal.type(f"clear; bulkhead agent {name} --accel {ACCEL} "
+    terminal.type("clear")
+    wait_for(lambda: "left with" not in terminal.screen())
+    terminal.type(f"bulkhead agent {name} --accel {ACCEL} "
                   f"--upstream-ca {prepare_agents.AUTHORITY}; echo left 'with' $?")
     terminal.expect(AGENTS[name]["ready"], PATIENCE, unless="left with")
     terminal.submit(f"run: {command} (end)")
