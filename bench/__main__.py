@@ -5,7 +5,7 @@ import sys
 import world
 
 NAMES = ["start", "network", "memory", "frames", "inspection", "policy", "workspace", "images",
-         "audit", "recovery"]
+         "audit", "recovery", "api"]
 PARTS = ["clones"]  # of "start"
 
 

@@ -102,7 +102,8 @@ def run() -> list[bool]:
     try:
         bulkhead("exec", "bench-source", "sh", "-ec", FILL)
         bulkhead("snapshot", "create", "bench-source", "bench-snapshot")
-        stopped, whole, copied = map(list, zip(*(stop_and_copy() for _ in range(5))))
+        trials = [stop_and_copy() for _ in range(5)]
+        stopped, whole, copied = ([trial[column] for trial in trials] for column in range(3))
         remove("bench-source")
         taken = interleaved({
             "clone": partial(seconds, [BULKHEAD, "run", "-q", "--from", "bench-snapshot", "true"]),

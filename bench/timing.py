@@ -13,7 +13,8 @@ def seconds(command: list[str]) -> float:
     return time.monotonic() - began
 
 
-def interleaved(trials: dict[str, Callable[[], float]]) -> dict[str, list[float]]:
+def interleaved(trials: dict[str, Callable[[], float]],
+                rounds: int = ROUNDS) -> dict[str, list[float]]:
     """The first round, which makes the templates, does not count."""
-    rounds = [{name: trial() for name, trial in trials.items()} for _ in range(ROUNDS + 1)]
-    return {name: [each[name] for each in rounds[1:]] for name in trials}
+    taken = [{name: trial() for name, trial in trials.items()} for _ in range(rounds + 1)]
+    return {name: [each[name] for each in taken[1:]] for name in trials}

@@ -11,6 +11,7 @@ AIMS = {
     "advisories": "audit/advisories/arch audit/advisories/csaf audit/advisories/cve5 "
                   "audit/advisories/debian_tracker audit/advisories/kev audit/advisories/o* "
                   "audit/advisories/updateinfo",
+    "api": "api/connection api/egress api/form",
     "client_hello": "gate/uplink/client_hello gate/uplink/tls_guard",
     "courier": "courier/conversation courier/request courier/reply wire/http_message "
                "wire/inspection_message",
@@ -26,6 +27,7 @@ AIMS = {
     "kernel_facts": "audit/kernel/changelog audit/kernel/identify audit/kernel/timeline",
     "messages": "wire/channel wire/gate_message wire/guest_message base/terminal_filter",
     "policy": "policy/*",
+    "profile": "operations/profile workspace/credentials",
     "report": "audit/json_skim audit/inventory/* audit/fleet/*",
     "rings": "gate/link/virtio_net gate/link/virtqueue",
     "specification": "operations/specification operations/option_values operations/option_writers",

@@ -166,4 +166,5 @@ def run(command: list[str], real_time: bool = False) -> int:
 
 
 if __name__ == "__main__":
-    sys.exit(run(sys.argv[1:]))
+    wants_real_time = sys.argv[1] == "--real-time"
+    sys.exit(run(sys.argv[1 + wants_real_time:], wants_real_time))

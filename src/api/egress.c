@@ -117,6 +117,8 @@ static bool add_headers(const char *host, const json_t *headers, struct egress *
 {
     const char *name;
     const json_t *value;
+    if (strpbrk(host, "*/@=, "))
+        return fail(error, "rules: '%.100s' is not one exact host name", host);
     json_object_foreach ((json_t *)headers, name, value) {
         const char *text = text_of(value);
         if (strstr(text, "${e2b."))

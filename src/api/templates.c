@@ -118,8 +118,7 @@ bool template_remove(const char *id, struct error *error)
     return true;
 }
 
-/* Those that failed, or whose maker has gone, a day ago; and what `newer` replaces, if it is given.
- */
+/* Those that failed or lost their maker a day ago; and what `newer`, if given, replaces. */
 static void sweep(const json_t *newer)
 {
     AUTO_JSON json_t *all = ledger_list(LEDGER_TEMPLATES);

@@ -3,8 +3,7 @@
  *
  *   allow     if it is a list: rules, of which one must allow a thing too
  *   deny      more rules
- *   headers   each a `host` and a `name`: a header that the courier sets. Its value is never
- * stored.
+ *   headers   each a `host` and a `name`: a header that the courier sets; no value is stored
  */
 #pragma once
 

@@ -62,7 +62,8 @@ def test_a_file_may_have_1_mib_and_output_96_kib(bulkhead):
     def printed(size):
         return session.call("run_command", command=f"head -c {size} file; echo >> file")[1]
     assert printed(96 * KIB) == text[:96 * KIB] + "[exit status 0]"
-    assert session.call("read_file", path="file") == (True, "The file is larger than 1 MiB.")
+    assert session.call("read_file", path="file") == (
+        False, f"{text}\n[there is more from offset {MIB}]")
     assert printed(96 * KIB + 1) == (f"{text[:48 * KIB]}\n[1 bytes left out]\n"
                                      f"{text[48 * KIB + 1:96 * KIB + 1]}\n[exit status 0]")
     assert peak_memory(session.server.pid) < 32 * MIB

@@ -15,12 +15,14 @@ from support.servers import echo
 
 
 class Agent:
-    def __init__(self, bulkhead, *options):
+    def __init__(self, bulkhead, *options, cwd=None, **env):
+        if not prepare.NODE_MODULES.exists():
+            pytest.skip("needs Node.js and npm, for the SDK")
         self.client = subprocess.Popen(
             ["node", Path(__file__).parents[1] / "helpers/mcp_client.cjs", *bulkhead.program, "mcp",
              "--accel", ACCEL, *options],
-            stdin=subprocess.PIPE, stdout=subprocess.PIPE, cwd=bulkhead.workspace,
-            env={**bulkhead.env, "NODE_PATH": str(prepare.NODE_MODULES)}, text=True)
+            stdin=subprocess.PIPE, stdout=subprocess.PIPE, cwd=cwd or bulkhead.workspace,
+            env={**bulkhead.env, "NODE_PATH": str(prepare.NODE_MODULES), **env}, text=True)
         bulkhead.started.append(self.client)
 
     def ask(self, method, parameters=None, patience_ms=200_000):
@@ -33,14 +35,12 @@ class Agent:
 
 
 def test_an_agent_works_within_the_operators_policy(bulkhead, serve):
-    if not prepare.NODE_MODULES.exists():
-        pytest.skip("needs Node.js and npm, for the SDK")
     allowed, other = serve(echo), serve(echo)
     write(bulkhead.workspace, {"tool": "old\n"})
     (bulkhead.workspace / "tool").chmod(0o755)
     operators = bulkhead.detach("--name", "operators", "--no-workspace")
     agent = Agent(bulkhead, "--allow", f"{world.SERVER}:{allowed.port}", "--max-sandboxes", "1")
-    assert len(agent.ask("listTools")["tools"]) == 6 and f":{allowed.port}" in agent.ask(
+    assert len(agent.ask("listTools")["tools"]) == 8 and f":{allowed.port}" in agent.ask(
         "getInstructions")
     assert agent.call("create_sandbox", allow="@public")[0]
     failed, box = agent.call("create_sandbox")
@@ -58,7 +58,10 @@ def test_an_agent_works_within_the_operators_policy(bulkhead, serve):
     long = run("seq 200000; seq 400000 > /tmp/big; ln -s /etc/passwd /tmp/link")[1]
     assert long.startswith("1\n") and "200000\n" in long and "left out" in long and len(
         long) < 100_000
-    for path in "/tmp/big", "/tmp/link", "/etc", "absent":
+    assert agent.call("read_file", sandbox=box, path="/tmp/link")[1].startswith("root:")
+    assert agent.call("read_file", sandbox=box, path="/tmp/big", offset=4, length=4) == (
+        False, "3\n4\n\n[there is more from offset 8]")
+    for path in "/bin/sh", "/etc", "absent":
         assert agent.call("read_file", sandbox=box, path=path)[0]
     assert run("sleep 100", timeout_seconds=0.5)[1].endswith("[exit status 124]")
     assert agent.ask("callTool",
@@ -72,6 +75,49 @@ def test_an_agent_works_within_the_operators_policy(bulkhead, serve):
     wait_for(lambda: b"exited (0)" in bulkhead("ps").stdout)
     assert (bulkhead.workspace / "tool").read_text() == "old\n" and other.accepted == 0
     assert bulkhead("apply", box).stdout == b"modified  tool\n"
+
+
+def test_a_server_started_in_the_root_directory_takes_its_clients_root(bulkhead):
+    project = bulkhead.workspace / "my project"
+    write(project, {"plan": "monday\n"})
+    for env, listing in ({"ROOT": project.as_uri()}, "plan\n"), ({}, ""):
+        agent = Agent(bulkhead, cwd="/", **env)
+        box = agent.call("create_sandbox")[1]
+        bulkhead.detached.append(box)
+        result = agent.ask("callTool", {"name": "run_command", "arguments": {
+            "sandbox": box, "command": "ls /workspace; exit 3"}})
+        assert result["structuredContent"] == {"exit_status": 3, "output": listing}
+
+
+def test_long_commands_outlast_a_clients_patience_and_sandboxes_its_server(bulkhead):
+    agent = Agent(bulkhead, PROGRESS="1")
+    box = agent.call("create_sandbox")[1]
+    bulkhead.detached.append(box)
+    waited = agent.ask("callTool", {"name": "run_command", "arguments": {
+        "sandbox": box, "command": "sleep 6; echo kept > note"}}, patience_ms=5000)
+    assert waited["isError"] is False
+
+    id = agent.call("start_command", sandbox=box, command="echo one; exec sleep 999")[1]
+    wait_for(lambda: agent.call("check_command", sandbox=box, id=id) == (
+        False, "one\n[still running]"))
+    assert agent.call("check_command", sandbox=box, id=id, stop=True)[1].endswith(
+        "[exit status 143]")
+    assert "no such command" in agent.call("check_command", sandbox=box, id="../x")[1]
+
+    agent.client.stdin.close()
+    wait_for(lambda: b"exited" in bulkhead("ps").stdout)
+    assert Agent(bulkhead, "--allow", "a.test").call("read_file", sandbox=box, path="note")[0]
+    assert Agent(bulkhead).call("read_file", sandbox=box, path="note") == (False, "kept\n")
+
+
+def test_a_client_of_2025_03_26_gets_that_version_and_its_batches(bulkhead):
+    hello = {"id": 1, "method": "initialize", "params": {"protocolVersion": "2025-03-26"}}
+    batch = [{"id": 2, "method": "ping"}, {"method": "notifications/x"}, {"id": 3, "method": "x"}]
+    first, second = map(json.loads, bulkhead(
+        "mcp", "--accel", ACCEL, input=f"{json.dumps(hello)}\n{json.dumps(batch)}\n".encode()
+    ).stdout.splitlines())
+    assert first["result"]["protocolVersion"] == "2025-03-26"
+    assert [each["id"] for each in second] == [2, 3]
 
 
 def test_bad_messages_get_errors_and_the_server_goes_on(bulkhead):

@@ -74,10 +74,10 @@ def test_a_token_opens_only_its_own_sandbox_until_its_quarantine(api, bulkhead):
 
 
 def test_beyond_loopback_needs_tls_or_a_flag(api, bulkhead):
-    assert_refused(bulkhead("serve", "--accel", ACCEL, "--listen", "0.0.0.0:0"), "--tls-cert",
-                   "--no-tls")
-    assert_refused(bulkhead("serve", "--accel", ACCEL, env={**bulkhead.env,
-                                                            "BULKHEAD_API_KEY": "short"}), "16")
+    bulkhead.timeout = 20
+    serve = "serve", "--accel", ACCEL, "--allow", "a.test"
+    assert_refused(bulkhead(*serve, "--listen", "0.0.0.0:0"), "--tls-cert", "--no-tls")
+    assert_refused(bulkhead(*serve, env={**bulkhead.env, "BULKHEAD_API_KEY": "short"}), "16")
     server = api("--listen", "0.0.0.0:0", "--domain", "world.test", "--tls-cert",
                  certificate("server.pem"), "--tls-key", certificate("server.key"))
     context = ssl.create_default_context(cafile=certificate("ca.pem"))

@@ -48,7 +48,7 @@ def test_with_no_rule_of_the_operators_nothing_is_allowed(api, serve):
 def test_a_headers_value_reaches_its_host_and_no_guest_or_file(api, bulkhead, debian, serve):
     def answer(connection):
         wire = Wire(server_context().wrap_socket(connection, server_side=True))
-        seen = wire.head()[1].get("x-key")
+        seen = "".join(line.split()[1] for line in wire.section() if "x-key" in line.lower())
         wire.send(f"HTTP/1.1 200 OK\r\nContent-Length: {len(seen)}\r\n\r\n{seen}")
         wire.close()
         return seen

@@ -153,7 +153,8 @@ def test_stock_clients_work_with_a_secret_and_without(bulkhead, origin, clients,
 @SLOW
 @pytest.mark.timeout(1200)
 def test_chromium_and_programs_under_sudo_trust_the_ca_of_each_run(bulkhead, origin, desktop):
-    subprocess.check_call(["javac", "--release", "17", write(bulkhead.workspace / "Get.java", JAVA)])
+    subprocess.check_call(["javac", "--release", "17",
+                           write(bulkhead.workspace / "Get.java", JAVA)])
     write(origin.root / CLOSED / "page.html", "<p>seen by a browser</p>")
     browse = ("chromium-headless-shell --no-sandbox --disable-gpu --no-zygote --dump-dom "
               f"https://user:$TOKEN@{CLOSED}:{origin.port}/page.html")
@@ -161,7 +162,8 @@ def test_chromium_and_programs_under_sudo_trust_the_ca_of_each_run(bulkhead, ori
     bulkhead.detach(*desktop, *origin.access(), "--name", "box", "--memory", "2G", "--user", "me",
                     "--setup", """set -e; install -d -o 1000 /home/me
                         echo me:*:1000:100::/home/me:/bin/sh >> /etc/passwd
-                        echo 'me ALL=NOPASSWD: ALL' > /etc/sudoers.d/me; chmod 440 /etc/sudoers.d/me""")
+                        echo 'me ALL=NOPASSWD: ALL' > /etc/sudoers.d/me
+                        chmod 440 /etc/sudoers.d/me""")
 
     def run(script):
         printed, complaints = bulkhead.spawn("exec", "box", "sh", "-c", script).communicate()

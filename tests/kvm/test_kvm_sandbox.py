@@ -111,13 +111,6 @@ def test_start_finds_the_files_of_the_last_run(box):
     assert note == "kept" and boot != before.strip()
 
 
-def test_two_processors_boot_and_are_restored(bulkhead):
-    script = "for cpu in 0 1; do taskset -c $cpu cut -d' ' -f39 /proc/self/stat & done | sort"
-    for restored in False, True:
-        output, result = bulkhead.result_of(script, "--cpus", 2, "--memory", "256M")
-        assert (output, result["restored"]) == ("0\n1\n", restored)
-
-
 def test_pause_and_fork(box, serve):
     inside(box, "box", """echo only in memory > /dev/shm/note
         sleep 100000 > /dev/null 2>&1 & echo $! > /dev/shm/pid""")

@@ -25,7 +25,8 @@ services:
       - -ec
       - |
         PATH=$$(echo /usr/lib/postgresql/*/bin):$$PATH; export PGDATA=/var/lib/postgresql/data
-        [ -d $$PGDATA ] || {{ initdb -NA trust; echo host all all all trust >> $$PGDATA/pg_hba.conf; }}
+        [ -d $$PGDATA ] || {{ initdb -NA trust;
+        echo host all all all trust >> $$PGDATA/pg_hba.conf; }}
         exec postgres -h '*'
     healthcheck:
       test: [CMD-SHELL, "/usr/lib/postgresql/*/bin/pg_isready -h localhost"]
@@ -55,7 +56,7 @@ def test_an_engine_gets_its_store_on_ext4_and_is_started_by_its_first_client(bul
     bulkhead.detach(*debian, "--name", "w", "--setup", "cp dockerd /bin; chmod +x /bin/dockerd\n"
                     "echo docker:x:77: >> /etc/group")
     assert inside(bulkhead, "w", """cd /var/lib/docker; mkdir lower upper work; echo layer > lower/a
-        /workspace/busybox mount -t overlay -o lowerdir=lower,upperdir=upper,workdir=work layers /mnt
+        /workspace/busybox mount -t overlay -o lowerdir=lower,upperdir=upper,workdir=work x /mnt
         stat -c '%a %g' /run/docker.sock; [ ! -e /run/docker.pid ]
         cat /run/bulkhead/trust/env; curl -s --unix-socket /run/docker.sock http://d/ || true
         cat /run/docker.pid""") == "660 77\n-H fd:// 1 0 socket\n"
@@ -86,19 +87,22 @@ def engines(bulkhead, registry, debian):
 def patiently(bulkhead, script):
     process = bulkhead.spawn("exec", "w", "sh", "-ec", script)
     out, err = process.communicate()
-    assert process.returncode == 0, err.decode() + inside(bulkhead, "w", "cat /var/log/d*r.log || :")
+    assert process.returncode == 0, err.decode() + inside(
+        bulkhead, "w", "cat /var/log/d*r.log || :")
     return out.decode()
 
 
 def busybox_image():
     return oci_archive([tar_of(
-        directory("bin"), file("bin/busybox", Path(shutil.which("busybox")).read_bytes(), mode=0o755),
+        directory("bin"),
+        file("bin/busybox", Path(shutil.which("busybox")).read_bytes(), mode=0o755),
         *(symlink(f"bin/{name}", "busybox") for name in ("sh", "nc", "cat")))])
 
 
 @slow("runs containers under emulation")
 @pytest.mark.parametrize("engine", ["docker", "podman"])
-def test_an_engine_pulls_builds_and_runs_within_the_rules(bulkhead, engines, registry, serve, engine):
+def test_an_engine_pulls_builds_and_runs_within_the_rules(bulkhead, engines, registry, serve,
+                                                          engine):
     server = serve(lambda connection: connection.sendall(b"greetings\n"))
     image = registry.push(busybox_image(), "busybox")
     fetch = f"nc api.world.test {server.port} < /dev/null"
@@ -131,5 +135,6 @@ def test_a_compose_file_with_postgresql_passes_its_test(bulkhead, engines, regis
     with socket.create_connection(("127.0.0.1", port)) as client:
         client.sendall(bytes.fromhex("0000000804d2162f"))  # Does it speak TLS?
         assert client.recv(1) == b"N"
-    ask = f"{image} curl -so /dev/null -w '%{{http_code}} ' -u {USER}:$PASSWORD https://{registry.host}/v2/"
+    ask = (f"{image} curl -so /dev/null -w '%{{http_code}} ' -u {USER}:$PASSWORD "
+           f"https://{registry.host}/v2/")
     assert patiently(bulkhead, f"docker run {ask} || :; docker run {TRUST} {ask}") == "000 200 "

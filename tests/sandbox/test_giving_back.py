@@ -15,7 +15,8 @@ def test_the_memory_and_the_disk_of_a_deleted_file(bulkhead):
                 *(512 * os.stat(disk).st_blocks for disk in disks)]
     before = held()
     inside(bulkhead, "box", """echo stays > small
-        for file in large /data/large; do dd if=/dev/zero of=$file bs=1M count=100 2>&1; done; sync""")
+        for file in large /data/large; do dd if=/dev/zero of=$file bs=1M count=100 2>&1; done
+        sync""")
     assert all(now > then + 90 * MIB for now, then in zip(held(), before))
     inside(bulkhead, "box", "rm large /data/large")
     wait_for(lambda: all(now < then + 50 * MIB for now, then in zip(held(), before)), 60)

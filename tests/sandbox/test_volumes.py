@@ -31,10 +31,12 @@ def test_a_volume_carries_files_to_the_next_sandbox_and_its_user(bulkhead):
     assert output(bulkhead, "ls -A ~/.cache/pip; umask 077; mkdir ~/.cache/other ~/.cache/pip/dir; "
                   "echo one > ~/.cache/pip/dir/a", "-v", "cache:/home/ann/.cache/pip",
                   "--setup", add_user, "-u", "ann") == ""
-    assert output(bulkhead, "cd deps/dir; cat a; echo two > b; stat -c %u:%g . a b", "-u", "2000:50",
+    script = "cd deps/dir; cat a; echo two > b; stat -c %u:%g . a b"
+    assert output(bulkhead, script, "-u", "2000:50",
                   "-v", "cache:/workspace/deps", "--result", "../result.json").split() == [
         "one", "2000:50", "2000:50", "2000:50"]
-    assert output(bulkhead, "cat /c/dir/*; stat -c %u:%g /c/dir/*", "-v", "cache:/c:ro").split() == [
+    script = "cat /c/dir/*; stat -c %u:%g /c/dir/*"
+    assert output(bulkhead, script, "-v", "cache:/c:ro").split() == [
         "one", "two", "1000:1000", "1000:1000"]
     assert json.loads((bulkhead.workspace / "../result.json").read_text())["restored"]
     listed = volumes(bulkhead)["cache"]
@@ -45,7 +47,7 @@ def test_a_volume_carries_files_to_the_next_sandbox_and_its_user(bulkhead):
 
 def test_one_writer_or_many_readers_and_a_crash_loses_nothing_that_was_synced(bulkhead):
     bulkhead.detach("--name", "first", "-v", "data:/data")
-    inside(bulkhead, "first", "mkdir /data/dir; echo kept > /data/dir/a; sync /data/dir/a /data/dir")
+    inside(bulkhead, "first", "cd /data; mkdir dir; echo kept > dir/a; sync dir/a dir")
     for mode in "rw", "ro":
         assert_refused(bulkhead.run("-v", f"data:/d:{mode}", "true"), "first writes to", "'data'")
     assert_refused(bulkhead("volume", "rm", "-f", "data"), "first writes to")

@@ -104,7 +104,8 @@ def test_a_clone_has_its_own_identity_disk_and_base_and_outlives_its_source(bulk
     word = keeper(bulkhead, "source", "-e", "KEPT=yes", "--label", "team=web")
     inside(bulkhead, "source", "echo source >> file")
     fork(bulkhead, "source", "one", "two")
-    identities = [inside(bulkhead, name, IDENTITY).splitlines() for name in ("source", "one", "two")]
+    identities = [inside(bulkhead, name, IDENTITY).splitlines()
+                  for name in ("source", "one", "two")]
     assert [len(set(lines)) for lines in zip(*identities)] == [3, 3, 3]
     assert identities[1][:2] == [record_of(bulkhead, "one")["id"][:12]] * 2
     assert record_of(bulkhead, "one")["labels"] == {"team": "web"}
@@ -112,7 +113,8 @@ def test_a_clone_has_its_own_identity_disk_and_base_and_outlives_its_source(bulk
     succeed(bulkhead, "rm", "-f", "source")
 
     inside(bulkhead, "one", "echo one >> file; echo only in memory > /dev/shm/note")
-    assert inside(bulkhead, "two", "cat file; echo $KEPT; ls /dev/shm") == "host\nsource\nyes\nword\n"
+    assert inside(bulkhead, "two", "cat file; echo $KEPT; ls /dev/shm") == (
+        "host\nsource\nyes\nword\n")
     succeed(bulkhead, "apply", "one")
     assert (bulkhead.workspace / "file").read_text() == "host\nsource\none\n"
     assert b"file  [changed-on-host]" in succeed(bulkhead, "diff", "two").stdout
@@ -189,7 +191,8 @@ def test_a_snapshot_has_a_read_only_volume_and_a_stopped_sandboxs_disk(bulkhead)
     word = keeper(bulkhead, "box", "--no-workspace", "-v", "data:/d:ro")
     succeed(bulkhead, "pause", "box")
     snapshot(bulkhead, "box", "paused")
-    assert clone_says(bulkhead, "paused", "cat /d/file; head -n 1 /dev/shm/word") == f"shared\n{word}"
+    assert clone_says(bulkhead, "paused", "cat /d/file; head -n 1 /dev/shm/word") == (
+        f"shared\n{word}")
     start(bulkhead, "box", "--", "sh", "-c", "echo last > note")
     succeed(bulkhead, "logs", "-f", "box")
     assert "only its disk" in succeed(bulkhead, "snapshot", "create", "box", "cold").stderr

@@ -102,7 +102,8 @@ SLOW = pytest.mark.skipif(not os.environ.get("BULKHEAD_TEST_SLOW"),
                  "newer Bulkhead", marks=SLOW)], ids=["memory", "devices", "processor", "newer"])
 def test_memory_that_cannot_be_restored_costs_processes_and_no_file(bulkhead, spoil, reason):
     bulkhead.detach("--name", "box", "--no-workspace", "--", "sh", "-c", """touch /dev/shm/lost
-        echo 360000 > /proc/sys/vm/dirty_expire_centisecs; echo unsynced > new; echo done; sleep 999""")
+        echo 360000 > /proc/sys/vm/dirty_expire_centisecs
+        echo unsynced > new; echo done; sleep 999""")
     wait_for(lambda: bulkhead("logs", "box").stdout)
     succeed(bulkhead, "pause", "box")
     spoil(directory_of(bulkhead, "box") / "saved")

@@ -13,7 +13,7 @@ SHAPE = ["--image", "debian", "--memory", "256M"]
 
 
 class UsersBulkhead(Bulkhead):
-    """The plain build, run by that host's user, to whom whatever a test puts in the workspace belongs."""
+    """The plain build, run by that host's user, who owns whatever a test puts in the workspace."""
 
     def __init__(self, scratch):
         super().__init__(scratch / "home", scratch / "workspace")

@@ -205,7 +205,8 @@ bool secrets_add_imposed(struct secrets *secrets, const char *host, const char *
 {
     char variable[32], at_host[2 * NAME_SIZE], assignment[2 * SECRET_NAME_SIZE];
     text_format(variable, sizeof variable, "BULKHEAD_HEADER_RULE_%zu", secrets->count);
-    text_format(at_host, sizeof at_host, "%s@%s:443", variable, host);
+    text_format(at_host, sizeof at_host, "%s@%s%s", variable, host,
+                strchr(host, ':') ? "" : ":443");
     text_format(assignment, sizeof assignment, "%s=%s", variable, header);
     if (!secrets_add(secrets, at_host, error) || !secrets_set_header(secrets, assignment, error))
         return false;
