@@ -68,7 +68,7 @@ json_t *template_image_origin(const struct server *server, const char *name, str
     const struct sandbox_plan *given = &server->settings->specification.plan;
     const struct strings *patterns = &server->settings->image_patterns;
     bool is_base = !*name || text_equal(name, "base") || text_equal(name, "e2bdev/base") ||
-                   text_equal(name, given->image_name);
+                   text_equal(name, "code-interpreter-v1") || text_equal(name, given->image_name);
     bool is_permitted = is_base;
     for (size_t i = 0; i < patterns->count; i++)
         is_permitted |= fnmatch(patterns->items[i], name, 0) == 0;

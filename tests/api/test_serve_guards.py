@@ -9,7 +9,7 @@ import pytest
 from support.api import KEY
 from support.inspected import certificate
 from support.kept import succeed
-from support.limits import MIB
+from support.limits import GIB, MIB
 from support.product import ACCEL, assert_refused, children, wait_for
 
 pytestmark = pytest.mark.timeout(200)
@@ -159,3 +159,20 @@ def test_a_client_that_reads_nothing_costs_no_memory(api):
         wait_for(lambda: (before := written()) and before == written(), 60)
         assert int(written().split()[1]) < 64 * MIB
         assert server.enter(box, "GET", "/files?path=/etc/passwd").status == 200
+
+
+def test_the_builders_limits(api, bulkhead):
+    server = api()
+    id = server.ask("POST", "/v3/templates", {"name": "first"}).json["templateID"]
+    upload = server.ask("GET", f"/templates/{id}/files/ab").json["url"].split(
+        f":{server.port}")[1]
+    for size, answer in (4 * GIB, b" 100 "), (4 * GIB + 1, b" 413 "):
+        with socket.create_connection(("127.0.0.1", server.port)) as client:
+            client.sendall(f"PUT {upload} HTTP/1.1\r\nHost: localhost\r\nExpect: 100-continue\r\n"
+                           f"Content-Length: {size}\r\n\r\n".encode())
+            assert answer in client.recv(99)
+    first, = (bulkhead.home / "state/api").rglob(f"{id}.json")
+    for other in (f"t{number:024x}" for number in range(998)):
+        first.with_name(f"{other}.json").write_text(first.read_text().replace(id, other))
+    assert [server.ask("POST", "/v3/templates", {"name": "more"}).status
+            for _ in range(2)] == [202, 429]
