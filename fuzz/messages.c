@@ -24,9 +24,10 @@ static void take_gate_message(struct flows *flows, struct counters *counters, st
         return;
     INVARIANT(gate_message_encode(&message, again) == piece.left &&
               memcmp(again, piece.at, piece.left) == 0);
-    bool honest = message.type == GATE_LOOKUP  ? flows_look_up(flows, &message)
-                  : message.type == GATE_DIAL  ? flows_dial(flows, &message)
-                  : message.type == GATE_CLOSE ? flows_hang_up(flows, &message)
+    bool honest = message.type == GATE_LOOKUP       ? flows_look_up(flows, &message)
+                  : message.type == GATE_DIAL       ? flows_dial(flows, &message)
+                  : message.type == GATE_CLOSE      ? flows_hang_up(flows, &message)
+                  : message.type == GATE_KEEP_ALIVE ? flows_keep_alive(flows, &message)
                   : message.type == GATE_COUNTERS
                       ? counters_update(counters, &message.counters, flows->dialer->log)
                       : true;

@@ -18,7 +18,7 @@ AIMS = {
     "debian": "image/debian/index unpacker/package",
     "dhcp": "gate/uplink/arp gate/uplink/dhcp gate/uplink/icmp gate/uplink/neighbours "
             "gate/uplink/reassembly",
-    "dns": "gate/uplink/dns",
+    "dns": "gate/uplink/dns*",
     "evidence": "recovery/evidence/report recovery/evidence/summary recovery/evidence/tar "
                 "recovery/evidence/verify",
     "frames": "frame/check frame/checksum frame/emit frame/offload frame/parse",

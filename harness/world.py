@@ -36,6 +36,10 @@ ZONE = {
     "anthropic.com": [SERVER],  # a name that Bulkhead knows something about
 }
 
+# Of every name in the zone: MX, TXT and SRV. Their own names end in a pointer to the question's.
+OTHER_RECORDS = {15: b"\0\12\4mail\xc0\x0c", 16: b"\3one\3two",
+                 33: struct.pack("!3H", 1, 2, 27017) + b"\2db\xc0\x0c"}
+
 T = TypeVar("T")
 
 
@@ -73,6 +77,8 @@ def answer(query: bytes) -> bytes:
     addresses = ZONE.get(".".join(labels[-2:]), [])
     family = socket.AF_INET6 if kind == 28 else socket.AF_INET
     found = [socket.inet_pton(family, each) for each in addresses if (":" in each) == (kind == 28)]
+    if addresses and kind in OTHER_RECORDS:
+        found = [OTHER_RECORDS[kind]]
     records, owner = [], 0xc00c
     if labels[-2:] == ["alias", "test"]:
         target = b"\3cdn\5world\4test\0"

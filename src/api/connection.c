@@ -121,7 +121,7 @@ bool connection_next_request(struct connection *connection)
                                  &connection->fields, &connection->head);
     if (fault || connection->head.is_old) {
         connection->is_last = true;
-        reply_error(connection, fault == FAULT_TOO_LARGE ? 431 : 400, "%s",
+        reply_error(connection, http_fault_status(fault), "%s",
                     fault ? http_fault_text(fault) : "only HTTP/1.1 is spoken here");
         return false;
     }

@@ -55,8 +55,7 @@ static void take_quoted(const char *text, char *out, size_t capacity)
                          text_starts_with(text, "%0D");
         if (text_starts_with(text, "\\\\") || text_starts_with(text, "\\\""))
             text++;
-        out[length++] =
-            is_escape ? (char)strtol((char[]){text[1], text[2], 0}, NULL, 16) : (char)*text;
+        out[length++] = (char)(is_escape ? strtol((char[]){text[1], text[2], 0}, NULL, 16) : *text);
         text += is_escape ? 2 : 0;
     }
     out[length] = '\0';

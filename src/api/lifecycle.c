@@ -53,8 +53,8 @@ void sandbox_inherit(const json_t *from, json_t *to)
 
 static void set_deadline(json_t *entry, uint64_t timeout_ms)
 {
-    json_object_set_new(entry, "deadline_ms",
-                        json_integer((json_int_t)(unix_time_ms() + timeout_ms)));
+    uint64_t deadline = unix_time_ms() + timeout_ms;
+    json_object_set_new(entry, "deadline_ms", json_integer((json_int_t)deadline));
 }
 
 bool sandbox_set_timeout(struct sandbox *sandbox, uint64_t timeout_ms, struct error *error)

@@ -157,9 +157,11 @@ static void serve_sandbox(struct request *request, const char *id, uint16_t port
     const char *path = buffer_text(&connection->path);
     bool asks_for_health = port == ENVD_PORT && text_equal(path, "/health");
     struct error error;
-    if (!sandbox_open(sandbox, id, false, &error))
+    if (!sandbox_open(sandbox, id, false, &error)) {
         say_not_found(connection, id);
-    else if (!may_enter(request, port))
+        return;
+    }
+    if (!may_enter(request, port))
         refuse(connection, 401, "that is not this sandbox's token, or signature");
     else if (!quarantine_check(&sandbox->stored, &error) ||
              (!sandbox_runs(sandbox) && flag_at(sandbox->entry, "auto_resume") &&

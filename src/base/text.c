@@ -85,7 +85,7 @@ void text_as_name(char *out, size_t capacity, const char *text)
 {
     size_t length = 0;
     for (; *text && length + 1 < capacity; text++) {
-        char next = *text >= 'A' && *text <= 'Z' ? (char)(*text - 'A' + 'a') : *text;
+        char next = (char)(*text >= 'A' && *text <= 'Z' ? *text - 'A' + 'a' : *text);
         if ((next >= 'a' && next <= 'z') || (next >= '0' && next <= '9'))
             out[length++] = next;
         else if (length > 0 && out[length - 1] != '-')

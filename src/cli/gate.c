@@ -50,6 +50,8 @@ static const struct option_spec options[] = {
     OPTION_SECRET(AT(access.secrets)),
     OPTION_SECRET_HEADER(AT(access.secrets)),
     OPTION_SECRET_COMMAND(AT(access.secrets)),
+    OPTION_NO_MASKING(AT(access.secrets)),
+    OPTION_NAME_RANGE(AT(access.name_range)),
     OPTION_UPSTREAM_PROXY(AT(access.proxy)),
     OPTION_UPSTREAM_CA(AT(access.upstream_ca)),
     OPTION_LOG_QUOTA(AT(access.log_quota)),

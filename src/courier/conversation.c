@@ -59,8 +59,8 @@ static struct exchange *begin_exchange(struct conversation *conversation,
     exchange->stream = head->stream;
     text_format(exchange->method, sizeof exchange->method, "%s", head->method);
     exchange->path = memcpy(allocate(path_length + 1, 1), head->target, path_length);
-    exchange->filter.mask =
-        (struct mask){.vault = vault, .secrets = vault_secrets_of(vault, conversation->name)};
+    exchange->filter.mask = (struct mask){
+        .vault = vault, .secrets = vault_masked_secrets_of(vault, conversation->name)};
     exchange->request_ended = !head->has_body;
     list_append(&conversation->exchanges, &exchange->node);
     conversation->exchange_count++;
@@ -176,9 +176,10 @@ static void take_guests_fault(struct conversation *conversation, struct exchange
                                                             : REQUEST_MALFORMED,
                        exchange ? exchange->method : "", exchange ? exchange->path : "", why.text);
     if (exchange)
-        cut(conversation, exchange, 400, why.text);
+        cut(conversation, exchange, http_fault_status(message->number), why.text);
     else if (message->stream)
-        reply_with_text(conversation, message->stream, 400, true, "", why.text);
+        reply_with_text(conversation, message->stream, http_fault_status(message->number), true, "",
+                        why.text);
 }
 
 /* Some servers add a request's trailers to its fields, and by now it has been judged. */

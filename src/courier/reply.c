@@ -73,8 +73,14 @@ static bool is_compressed(struct fields rest)
     return false;
 }
 
-static bool narrow(struct exchange *exchange, struct http_message *head, struct range_text *out,
-                   struct error *why)
+static bool could_hide_secret(const struct conversation *conversation, const char *cause,
+                              struct error *why)
+{
+    return fail(why, "%s, and could hide a secret; to pass it on anyway: --no-masking %s", cause,
+                conversation->name);
+}
+
+static bool narrow(struct exchange *exchange, struct http_message *head, struct range_text *out)
 {
     const char *given = fields_find(head->fields, "content-range");
     const char *type = fields_find(head->fields, "content-type");
@@ -89,7 +95,7 @@ static bool narrow(struct exchange *exchange, struct http_message *head, struct 
                                  : NOT_AS_ASKED;
     if (outcome == NOT_AS_ASKED ||
         (outcome == NARROWED && head->has_length && head->length != length))
-        return fail(why, "its range is not the one that was asked for, and could hide a secret");
+        return false;
     head->status = outcome == NARROWED ? 206 : 416;
     head->has_length = true;
     head->length = exchange->range.keep;
@@ -123,11 +129,12 @@ static bool pass_fields(struct conversation *conversation, struct exchange *exch
     AUTO_BUFFER struct buffer fields = {0};
     struct range_text range = {""};
     bool is_final = message.type == HTTP_HEAD && (message.status >= 200 || message.websocket);
-    if (is_final && exchange->secrets_used && message.has_body && is_compressed(message.fields))
-        return fail(why,
-                    "it is compressed although it was asked not to be, and could hide a secret");
-    if (is_final && !narrow(exchange, &message, &range, why))
-        return false;
+    bool may_echo = exchange->secrets_used & exchange->filter.mask.secrets;
+    if (is_final && may_echo && message.has_body && is_compressed(message.fields))
+        return could_hide_secret(conversation, "it is compressed although it was asked not to be",
+                                 why);
+    if (is_final && !narrow(exchange, &message, &range))
+        return could_hide_secret(conversation, "its range is not the one that was asked for", why);
     copy_fields(message.fields, &range, &fields);
     mask_whole(&exchange->filter.mask, buffer_bytes(&fields), fields.length);
     message.fields = fields_of(&fields);
@@ -161,7 +168,7 @@ bool reply_pass(struct conversation *conversation, struct exchange *exchange,
         return true;
     }
     if (!body_filter_feed(&exchange->filter, message->data, message->size, &masked))
-        return fail(why, "a WebSocket frame is compressed or malformed, and could hide a secret");
+        return could_hide_secret(conversation, "a WebSocket frame is compressed or malformed", why);
     tell_masked(conversation, exchange, &masked);
     return true;
 }

@@ -78,29 +78,40 @@ static void add_range(const struct http_message *head, struct field field,
         fields_add(fields, field.name, wider.text);
 }
 
-/* Asks for the reply in a form in which an echo can be seen. */
+/* Asks for the reply in a form in which an echo can be seen. False if the field has no part in
+ * that. */
+static bool rewrite_for_masking(const struct http_message *head, struct field field,
+                                struct exchange *exchange, struct buffer *fields)
+{
+    if (is_named(field, "range"))
+        add_range(head, field, exchange, fields);
+    else if (http_names_alike(field.name, "grpc-accept-encoding"))
+        fields_add(fields, field.name, "identity");
+    else
+        return http_names_alike(field.name, "accept-encoding") ||
+               http_names_alike(field.name, "sec-websocket-extensions") ||
+               http_names_alike(field.name, "request-range");
+    return true;
+}
+
 static void rewrite_fields(const struct conversation *conversation, const struct http_message *head,
                            struct exchange *exchange, struct outgoing_request *out)
 {
     struct buffer *fields = &out->fields;
     struct fields rest = head->fields;
+    bool is_masked = exchange->filter.mask.secrets != 0;
     for (struct field field; fields_next(&rest, &field);) {
-        if (http_names_alike(field.name, "accept-encoding") ||
-            http_names_alike(field.name, "sec-websocket-extensions") ||
-            http_names_alike(field.name, "request-range"))
+        if (is_masked && rewrite_for_masking(head, field, exchange, fields))
             continue;
-        if (is_named(field, "range"))
-            add_range(head, field, exchange, fields);
-        else if (http_names_alike(field.name, "grpc-accept-encoding"))
-            fields_add(fields, field.name, "identity");
-        else if (conversation->is_secure)
+        if (conversation->is_secure)
             placeholders_add_field(&out->placeholders, conversation, field, fields);
         else
             fields_add(fields, field.name, field.value);
     }
     if (conversation->is_secure)
         placeholders_add_imposed(&out->placeholders, conversation, fields);
-    fields_add(fields, "Accept-Encoding", "identity");
+    if (is_masked)
+        fields_add(fields, "Accept-Encoding", "identity");
     exchange->secrets_used = out->placeholders.replaced;
 }
 
@@ -139,7 +150,7 @@ bool request_prepare(const struct conversation *conversation, const struct http_
     if (!check_authority(conversation, head->authority, out) ||
         !check_policy(conversation, head, out))
         return false;
-    if (exchange->filter.mask.secrets) {
+    if (vault_secrets_of(&conversation->courier->vault, conversation->name)) {
         rewrite_fields(conversation, head, exchange, out);
         out->head.fields = fields_of(&out->fields);
     }

@@ -79,6 +79,7 @@ void vault_declare(struct vault *vault, const struct inspection_message *message
     text_format(secret->name, sizeof secret->name, "%s", message->name);
     secret->port = message->port;
     secret->is_for_setup = message->is_for_setup;
+    secret->is_unmasked = message->is_unmasked;
 }
 
 bool secret_is_imposed(const struct held_secret *secret)
@@ -116,6 +117,14 @@ uint64_t vault_secrets_of(const struct vault *vault, const char *name)
     uint64_t which = 0;
     for (size_t i = 0; i < vault->count; i++)
         which |= (uint64_t)text_equal(vault->secrets[i].name, name) << i;
+    return which;
+}
+
+uint64_t vault_masked_secrets_of(const struct vault *vault, const char *name)
+{
+    uint64_t which = vault_secrets_of(vault, name);
+    for (size_t i = 0; i < vault->count; i++)
+        which &= ~((uint64_t)vault->secrets[i].is_unmasked << i);
     return which;
 }
 

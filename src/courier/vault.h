@@ -21,7 +21,7 @@ struct held_secret {
     char headers[SECRET_HEADERS_MAX][SECRET_NAME_SIZE];
     char name[NAME_SIZE];
     uint16_t port;
-    bool is_for_setup;
+    bool is_for_setup, is_unmasked;
     const char *value; /* NULL while there is none */
     char *imposed_value;
     uint64_t expires;
@@ -42,6 +42,7 @@ void vault_declare(struct vault *vault, const struct inspection_message *message
 void vault_set_value(struct vault *vault, const struct inspection_message *message);
 /* One bit for each secret of that host, on whichever port. */
 uint64_t vault_secrets_of(const struct vault *vault, const char *name);
+uint64_t vault_masked_secrets_of(const struct vault *vault, const char *name);
 /* Its one header is set on every request, and it has no placeholder. */
 bool secret_is_imposed(const struct held_secret *secret);
 bool secret_is_available(const struct held_secret *secret);

@@ -15,7 +15,7 @@ enum http_fault http1_find_section(const struct buffer *in, size_t *scanned, siz
     for (; *scanned < in->length; ++*scanned) {
         size_t at = *scanned;
         if (at >= HTTP_HEAD_MAX)
-            return FAULT_TOO_LARGE;
+            return memchr(bytes, '\n', at) ? FAULT_TOO_LARGE : FAULT_LONG_TARGET;
         if (bytes[at] == '\0' || (bytes[at] == '\n') != (at > 0 && bytes[at - 1] == '\r'))
             return FAULT_FIELD;
         if (bytes[at] == '\n' && (at == 1 || bytes[at - 2] == '\n')) {
@@ -134,8 +134,11 @@ static enum http_fault take_field(struct field field, struct steering *steering,
             return FAULT_FRAMING;
     } else if (strcasecmp(field.name, "transfer-encoding") == 0) {
         out->is_chunked = true;
-        if (is_framed || out->is_old || strcasecmp(field.value, "chunked") != 0)
+        if (is_framed || out->is_old || !*field.value)
             return FAULT_FRAMING;
+        if (strcasecmp(field.value, "chunked") != 0)
+            return strncasecmp(field.value, "chunked", strlen("chunked")) ? FAULT_CODING
+                                                                          : FAULT_FRAMING;
     } else if (strcasecmp(field.name, "host") == 0) {
         if (steering->host)
             return FAULT_HOST;

@@ -58,7 +58,7 @@ static int field_arrives(nghttp2_session *session, const nghttp2_frame *frame, c
     size_t size = name_length + value_length + 2;
     bool is_ours = text[0] == ':' || text_equal(text, "host") || text_equal(text, "content-length");
     if (stream->pseudo_fields.length + stream->fields.length + size > HTTP_HEAD_MAX)
-        stream->fault = FAULT_TOO_LARGE;
+        stream->fault = text_equal(text, ":path") ? FAULT_LONG_TARGET : FAULT_TOO_LARGE;
     else if (is_ours || !http_field_is_reserved(text))
         add_trimmed(is_ours ? &stream->pseudo_fields : &stream->fields, text, (const char *)value,
                     value_length);

@@ -13,7 +13,8 @@ struct access {
     struct narrowing narrowing;
     struct proxy proxy;
     const char *upstream_ca;
-    uint64_t log_quota; /* 0 for the default */
+    struct range name_range; /* zeroed for the default */
+    uint64_t log_quota;      /* 0 for the default */
     bool quarantines_on_fault;
     /* What the programs in saved memory remember: see hosts.h and inspection.h. */
     struct buffer known_names, authority;

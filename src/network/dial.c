@@ -397,12 +397,15 @@ void dial_divert(struct dial *dial, bool (*take)(struct dial *dial, int fd))
 }
 
 void dial_start(struct dial *dial, struct dialer *dialer, const char *name, uint16_t port,
-                dial_done *done)
+                struct dial *guests, dial_done *done)
 {
     const struct host *host = hosts_find(&dialer->hosts, name);
     dial_init(dial, dialer,
               &(struct destination){host ? host->name : "", NULL, false, IPPROTO_TCP, port}, done);
     dial->purpose = DIAL_FOR_COURIER;
+    dial->other_half = guests;
+    if (guests)
+        guests->other_half = dial;
     if (host)
         dial_connect(dial);
     else

@@ -48,6 +48,7 @@ struct dial {
         DIAL_INSPECTED,   /* the guest's, which ends at the inspector */
         DIAL_FOR_COURIER, /* the other half of that */
     } purpose;
+    struct dial *other_half; /* of the last two, while both last */
 
     struct list node;
     uint64_t number; /* in the log; 0 until it is there, and again once its end is */
@@ -68,9 +69,10 @@ struct dial {
     struct proxy_exchange exchange;
 };
 
-/* For the courier: TCP to a name that the guest has looked up. End it whatever the answer. */
+/* For the courier: TCP to a name that the guest has looked up. End it whatever the answer.
+ * `guests` is the other half, or NULL. */
 void dial_start(struct dial *dial, struct dialer *dialer, const char *name, uint16_t port,
-                dial_done *done);
+                struct dial *guests, dial_done *done);
 /* The same in two steps. A name in `to` must be from the dialer's table. */
 void dial_init(struct dial *dial, struct dialer *dialer, const struct destination *to,
                dial_done *done);

@@ -40,6 +40,8 @@ void dial_end(struct dial *dial, const struct flow_report *report)
     dial_stop_trying(dial);
     list_remove(&dial->node);
     buffer_free(&dial->exchange.reply);
+    if (dial->other_half)
+        dial->other_half->other_half = NULL;
     if (aborted || socket->is_udp)
         host_socket_cut(socket);
     log_end(dial, aborted, report);

@@ -1,8 +1,13 @@
 #include "network/flows.h"
 
+#include "network/keep_alive.h"
+#include "network/record_query.h"
+#include "policy/host_service.h"
+
 struct gate_flow {
     struct dial dial;
     struct flows *all;
+    struct keep_alive keep_alive;
     uint32_t id;
 };
 
@@ -24,7 +29,7 @@ static void pass_answer(struct dial *dial, enum answer answer, const char *why)
 static bool give_to_inspector(struct dial *dial, int fd)
 {
     struct flows *flows = CONTAINER_OF(dial, struct gate_flow, dial)->all;
-    return flows->inspect(flows, fd, &dial->to);
+    return flows->inspect(flows, fd, dial);
 }
 
 bool flows_dial(struct flows *flows, const struct gate_message *asked)
@@ -46,7 +51,8 @@ bool flows_dial(struct flows *flows, const struct gate_message *asked)
     flow->id = asked->id;
     flows->open++;
     dial_init(&flow->dial, flows->dialer, &to, pass_answer);
-    if (!host && !asked->is_ip6 && is_synthetic(asked->address))
+    if (!host && !asked->is_ip6 &&
+        (is_synthetic(asked->address) || range_contains(&flows->dialer->hosts.range, &address)))
         dial_give_up(&flow->dial, "the sandbox's DNS never gave out this address");
     else if (host && to.protocol == IPPROTO_TCP && flows->is_inspected &&
              flows->is_inspected(flows, &to))
@@ -58,6 +64,7 @@ bool flows_dial(struct flows *flows, const struct gate_message *asked)
 
 static void release(struct gate_flow *flow, const struct flow_report *report)
 {
+    keep_alive_stop(&flow->keep_alive);
     dial_end(&flow->dial, report);
     flow->all->slots[flow_slot(flow->id)] = NULL;
     flow->all->open--;
@@ -81,6 +88,24 @@ bool flows_hang_up(struct flows *flows, const struct gate_message *close)
     return true;
 }
 
+static void pass_sign_of_life(struct keep_alive *keep_alive)
+{
+    struct gate_flow *flow = CONTAINER_OF(keep_alive, struct gate_flow, keep_alive);
+    flow->all->answer(flow->all,
+                      &(struct gate_message){.type = GATE_KEEP_ALIVE_ANSWER, .id = flow->id}, -1);
+}
+
+bool flows_keep_alive(struct flows *flows, const struct gate_message *probe)
+{
+    struct gate_flow *flow = find(flows, probe->id);
+    if (!flow || flow->dial.to.protocol != IPPROTO_TCP || flow->dial.socket.fd < 0)
+        return false;
+    flow->keep_alive.dial = &flow->dial;
+    flow->keep_alive.answered = pass_sign_of_life;
+    keep_alive_ask(&flow->keep_alive);
+    return true;
+}
+
 int flows_socket(const struct flows *flows, uint32_t id)
 {
     const struct gate_flow *flow = find(flows, id);
@@ -94,12 +119,29 @@ void flows_abort_all(struct flows *flows)
             release(flows->slots[i], NULL);
 }
 
+/* The first of each type is logged, before it leaves. -1 if it cannot be asked. */
+static int ask_for_records(struct dialer *dialer, struct host *host, const struct rule *rule,
+                           uint16_t type)
+{
+    uint64_t bit = UINT64_C(1) << type;
+    if (dialer->sealed || event_log_full(dialer->log))
+        return -1;
+    if (!(host->types_asked & bit) &&
+        !event_log_write(dialer->log, "records",
+                         rule_describe(rule, json_pack("{ss ss}", "host", host->name, "type",
+                                                       dns_type_name(type)))))
+        return -1;
+    host->types_asked |= bit;
+    return record_query_start(host->name, type);
+}
+
 bool flows_look_up(struct flows *flows, const struct gate_message *lookup)
 {
     struct dialer *dialer = flows->dialer;
     struct gate_message reply = {
         .type = GATE_LOOKUP_ANSWER, .id = lookup->id, .answer = ANSWER_DENIED};
     char name[NAME_SIZE];
+    int records = -1;
     if (!name_canonical(lookup->name, name))
         return false;
     const struct destination to = {.name = name};
@@ -117,7 +159,11 @@ bool flows_look_up(struct flows *flows, const struct gate_message *lookup)
                 event_log_full(dialer->log) ? LOG_IS_FULL : "the sandbox has used too many names");
         reply.answer = host ? ANSWER_YES : ANSWER_FAILED;
         reply.address = host ? host->synthetic : 0;
+        /* Behind a proxy no name is resolved here. */
+        if (host && lookup->record_type && !dialer->proxy && !is_host_service(name) &&
+            (records = ask_for_records(dialer, host, verdict.rule, lookup->record_type)) < 0)
+            reply.answer = ANSWER_FAILED;
     }
-    flows->answer(flows, &reply, -1);
+    flows->answer(flows, &reply, records);
     return true;
 }

@@ -7,6 +7,10 @@
 
 enum {
     STATE_CLOSED = 7,
+    /* The least, and the most, that the kernel takes. */
+    PROBE_IDLE_SECONDS = 1,
+    PROBE_INTERVAL_SECONDS = 32767,
+    PROBES_MAX = 127,
     DISCARDS_MAX = 65536 /* more than a receive buffer holds */
 };
 
@@ -22,6 +26,26 @@ struct socket_counts host_socket_count(const struct host_socket *socket)
     return (struct socket_counts){info.tcpi_bytes_sent - info.tcpi_bytes_retrans,
                                   info.tcpi_bytes_received,
                                   has_unsent && info.tcpi_state && info.tcpi_state != STATE_CLOSED};
+}
+
+/* Setting the idle time starts the timer anew, and it fires at once if that time has passed. */
+void host_socket_probe(const struct host_socket *socket)
+{
+    setsockopt(socket->fd, IPPROTO_TCP, TCP_KEEPINTVL, &(int){PROBE_INTERVAL_SECONDS}, sizeof(int));
+    setsockopt(socket->fd, IPPROTO_TCP, TCP_KEEPCNT, &(int){PROBES_MAX}, sizeof(int));
+    setsockopt(socket->fd, SOL_SOCKET, SO_KEEPALIVE, &(int){1}, sizeof(int));
+    setsockopt(socket->fd, IPPROTO_TCP, TCP_KEEPIDLE, &(int){PROBE_IDLE_SECONDS}, sizeof(int));
+}
+
+/* While the server's window is closed, the kernel sends no keep-alives but probes of its own. */
+bool host_socket_probe_is_answered(const struct host_socket *socket, uint64_t age_ms)
+{
+    struct tcp_info info = {0};
+    getsockopt(socket->fd, IPPROTO_TCP, TCP_INFO, &info, &(socklen_t){sizeof info});
+    bool awaits_window = info.tcpi_notsent_bytes > 0 && info.tcpi_unacked == 0;
+    return info.tcpi_state == STATE_CLOSED || (awaits_window && info.tcpi_probes == 0) ||
+           MIN(info.tcpi_last_ack_recv, info.tcpi_last_data_recv) <=
+               age_ms + PROBE_IDLE_SECONDS * UINT64_C(1000);
 }
 
 void socket_reset_on_close(int fd, bool reset)

@@ -23,6 +23,9 @@ struct host_socket {
 
 /* Zeros for UDP, which the kernel does not count. */
 struct socket_counts host_socket_count(const struct host_socket *socket);
+/* Has the kernel send one keep-alive. It never gives up on the server by itself. */
+void host_socket_probe(const struct host_socket *socket);
+bool host_socket_probe_is_answered(const struct host_socket *socket, uint64_t age_ms);
 /* From now on nothing passes either way, and what is queued is dropped. Its other holders find it
  * hung up. */
 void host_socket_cut(struct host_socket *socket);

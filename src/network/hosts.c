@@ -4,12 +4,13 @@
 #include <netdb.h>
 #include <unistd.h>
 
+#include "base/bytes.h"
 #include "base/io.h"
 #include "base/text.h"
 #include "policy/host_service.h"
 
 enum {
-    FRESH_MS = 5000, /* getaddrinfo tells no TTL; this only spares a burst its repeats */
+    FRESH_MS = 1000, /* getaddrinfo tells no TTL; this only spares a burst its repeats */
 };
 
 /* Threads share nothing with the loop: they take these from a socket and send them back. */
@@ -146,17 +147,39 @@ struct host *hosts_find(const struct hosts *hosts, const char *name)
 
 /* Some programs take an address that ends in 0 or 255 for a network's. */
 enum {
-    ADDRESSES_PER_BLOCK = 254
+    ADDRESSES_PER_BLOCK = 254,
+    BLOCK_BITS = 120, /* of a /24, as `struct range` counts them */
+    WIDEST_BITS = 104
 };
+
+static uint32_t first_address(const struct range *range)
+{
+    struct reader ip4 = reader_of(range->base.bytes + 12, 4);
+    return take_be32(&ip4) & UINT32_MAX << (128 - range->bits);
+}
+
+bool hosts_parse_range(const char *text, struct range *out, struct error *error)
+{
+    const struct address gateway = address_from_ip4(GATEWAY_ADDRESS);
+    if (!range_parse(text, out, error))
+        return false;
+    uint8_t first = out->base.bytes[12];
+    if (!address_is_ip4(&out->base) || out->bits < WIDEST_BITS || out->bits > BLOCK_BITS)
+        return fail(error, "'%s' is not an IPv4 range from /8 to /24, such as 11.0.0.0/16", text);
+    return (first != 0 && first != 127 && first < 224 && !range_contains(out, &gateway)) ||
+           fail(error, "a guest cannot send to %s, or has it on its own link; choose another",
+                text);
+}
 
 struct host *hosts_add(struct hosts *hosts, const char *name)
 {
-    if (table_full(&hosts->by_name))
-        return NULL;
     uint32_t index = (uint32_t)hosts->by_name.count;
+    if (table_full(&hosts->by_name) ||
+        index / ADDRESSES_PER_BLOCK >= 1U << (BLOCK_BITS - hosts->range.bits))
+        return NULL;
     struct host *host = hosts->by_index[index] = allocate(1, sizeof *host);
-    host->synthetic =
-        SYNTHETIC_BASE + index / ADDRESSES_PER_BLOCK * 256 + index % ADDRESSES_PER_BLOCK + 1;
+    host->synthetic = first_address(&hosts->range) + index / ADDRESSES_PER_BLOCK * 256 +
+                      index % ADDRESSES_PER_BLOCK + 1;
     host_init(host, name);
     table_add(&hosts->by_name, host->name, host);
     return host;
@@ -180,7 +203,7 @@ void hosts_recall(struct hosts *hosts, char *lines)
 
 struct host *hosts_by_address(const struct hosts *hosts, uint32_t synthetic)
 {
-    uint32_t offset = synthetic - SYNTHETIC_BASE;
+    uint32_t offset = synthetic - first_address(&hosts->range);
     uint32_t index = offset / 256 * ADDRESSES_PER_BLOCK + offset % 256 - 1;
     struct host *host = index < hosts->by_name.count ? hosts->by_index[index] : NULL;
     return host && host->synthetic == synthetic ? host : NULL;
@@ -188,7 +211,8 @@ struct host *hosts_by_address(const struct hosts *hosts, uint32_t synthetic)
 
 bool hosts_open(struct hosts *hosts, struct loop *loop, struct error *error)
 {
-    *hosts = (struct hosts){.answers.ready = answer_ready};
+    *hosts = (struct hosts){.answers.ready = answer_ready,
+                            .range = {address_from_ip4(SYNTHETIC_BASE), 96 + 15}};
     if (!make_socket_pair(SOCK_SEQPACKET, &hosts->answers.fd, &hosts->threads_end))
         return fail_errno(error, "cannot make a socket pair");
     hosts->loop = loop;

@@ -25,6 +25,7 @@ struct resolution {
 struct host {
     char name[NAME_SIZE];
     uint32_t synthetic;
+    uint64_t types_asked; /* a bit for each type of record */
     struct resolution resolution;
     uint64_t fresh_until;
     bool resolving;
@@ -40,6 +41,7 @@ struct waiter {
 struct hosts {
     struct loop *loop;
     struct table by_name;
+    struct range range; /* that the addresses come from; it may be set while the table is empty */
     struct host **by_index;
     struct watch answers;
     int threads_end;
@@ -50,6 +52,8 @@ struct hosts {
 
 /* For one that is in no table, and so has no address in the guest. */
 void host_init(struct host *host, const char *name);
+
+MUST_CHECK bool hosts_parse_range(const char *text, struct range *out, struct error *error);
 
 MUST_CHECK bool hosts_open(struct hosts *hosts, struct loop *loop, struct error *error);
 void hosts_close(struct hosts *hosts);

@@ -56,7 +56,9 @@ static void enqueue(struct network *network, const struct gate_message *message,
 
 static void pass_answer(struct flows *flows, const struct gate_message *answer, int fd)
 {
-    enqueue(CONTAINER_OF(flows, struct network, flows), answer, fd >= 0, -1);
+    bool is_of_flow = answer->type == GATE_DIAL_ANSWER;
+    enqueue(CONTAINER_OF(flows, struct network, flows), answer, is_of_flow && fd >= 0,
+            is_of_flow ? -1 : fd);
 }
 
 static bool take_message(struct network *network, const struct gate_message *message)
@@ -72,6 +74,8 @@ static bool take_message(struct network *network, const struct gate_message *mes
         return flows_dial(&network->flows, message);
     case GATE_CLOSE:
         return flows_hang_up(&network->flows, message);
+    case GATE_KEEP_ALIVE:
+        return flows_keep_alive(&network->flows, message);
     case GATE_COUNTERS:
         return counters_update(&network->counters, &message->counters, network->dialer.log);
     case GATE_SAMPLE:
@@ -105,9 +109,10 @@ static bool is_inspected(struct flows *flows, const struct destination *to)
     return inspection_covers(&CONTAINER_OF(flows, struct network, flows)->inspection, to);
 }
 
-static bool inspect(struct flows *flows, int fd, const struct destination *to)
+static bool inspect(struct flows *flows, int fd, struct dial *dial)
 {
-    return inspection_accept(&CONTAINER_OF(flows, struct network, flows)->inspection, fd, to);
+    return inspection_accept(&CONTAINER_OF(flows, struct network, flows)->inspection, fd, &dial->to,
+                             dial);
 }
 
 static bool start_inspection(struct network *network, struct access *access, struct error *error)
@@ -209,6 +214,9 @@ bool network_start(struct network *network, struct loop *loop, struct network_pl
         return false;
     if (!make_socket_pair(SOCK_SEQPACKET, &network->control.fd, &gates_end))
         return fail_errno(error, "cannot make a socket pair");
+    config.has_no_stand_ins6 = plan.access->name_range.bits > 0;
+    if (plan.access->name_range.bits > 0)
+        network->dialer.hosts.range = plan.access->name_range;
     hosts_recall(&network->dialer.hosts, buffer_text(&plan.access->known_names));
     config.max_flows = network->dialer.budget.sockets_max;
     enqueue(network, &(struct gate_message){.type = GATE_CONFIGURE, .config = config}, false,

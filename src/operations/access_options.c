@@ -1,5 +1,6 @@
 #include "operations/access_options.h"
 
+#include "network/hosts.h"
 #include "policy/file.h"
 
 bool add_allow(void *field, const char *value, struct error *error)
@@ -30,6 +31,16 @@ bool add_setup_secret(void *field, const char *value, struct error *error)
 bool set_secret_header(void *field, const char *value, struct error *error)
 {
     return secrets_set_header(field, value, error);
+}
+
+bool add_unmasked(void *field, const char *value, struct error *error)
+{
+    return secrets_add_unmasked(field, value, error);
+}
+
+bool set_name_range(void *field, const char *value, struct error *error)
+{
+    return hosts_parse_range(value, field, error);
 }
 
 bool set_secret_command(void *field, const char *value, struct error *error)

@@ -9,6 +9,8 @@ option_setter add_secret, set_secret_header, set_secret_command; /* struct secre
 option_setter add_setup_secret;                                  /* the same */
 option_setter set_proxy;                                         /* struct proxy */
 option_setter set_log_quota;                                     /* uint64_t */
+option_setter add_unmasked;                                      /* struct secrets */
+option_setter set_name_range;                                    /* struct range */
 
 /* Each is a `struct option_spec` for the field at that offset. */
 /* clang-format off */
@@ -23,6 +25,10 @@ option_setter set_log_quota;                                     /* uint64_t */
     "where it is replaced (default: the usual); repeatable"}
 #define OPTION_SECRET_COMMAND(at) {"secret-command", 0, "VAR='CMD'", set_secret_command, at, \
     "mint it on the host, and renew it in time"}
+#define OPTION_NO_MASKING(at) {"no-masking", 0, "HOST", add_unmasked, at, \
+    "leave its replies as they are, even with a secret in them"}
+#define OPTION_NAME_RANGE(at) {"name-range", 0, "RANGE", set_name_range, at, \
+    "the guest's addresses for names (default: 198.18.0.0/15)"}
 #define OPTION_UPSTREAM_PROXY(at) {"upstream-proxy", 0, "URL", set_proxy, at, \
     "connect through http://[USER:PASSWORD@]HOST:PORT"}
 #define OPTION_UPSTREAM_CA(at) \

@@ -131,7 +131,8 @@ static bool provide(struct specification *specification, const char *name, struc
     image_close(&base);
     if (!specification->refreshes && is_made_from(name, base.digest))
         return true;
-    if ((lock = lock_making(name, &error)) < 0) {
+    lock = lock_making(name, &error);
+    if (lock < 0) {
         outcome_refuse(outcome, &error);
         return false;
     }

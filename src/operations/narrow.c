@@ -18,7 +18,7 @@ static bool order(const struct sandbox_entry *entry, json_t *what, int *fd, stru
     AUTO_JSON json_t *owned = what;
     struct wait wait = {.what = "the sandbox to answer", .has_told = true};
     for (;;) {
-        AUTO_JSON json_t *answer = orders_send(entry, what, fd, TIMEOUT_MS, error);
+        AUTO_JSON json_t *answer = orders_send(entry, owned, fd, TIMEOUT_MS, error);
         if (answer || error->code != ERROR_NOT_RUNNING || !registry_is_running(entry->directory) ||
             !wait_some_more(&wait, error))
             return answer != NULL;

@@ -31,5 +31,6 @@ option_writer write_ports, write_volumes, write_labels;
 option_writer write_allows, write_denials;
 option_writer write_stored_rules; /* both kinds, with where each is from */
 option_writer write_secret_hosts, write_secret_headers, write_placeholders;
+option_writer write_unmasked, write_name_range;
 option_writer write_proxy;              /* without its credentials */
 option_writer write_proxy_had_password; /* a flag */

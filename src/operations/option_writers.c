@@ -124,6 +124,18 @@ void write_secret_headers(const void *field, struct strings *values)
     }
 }
 
+void write_unmasked(const void *field, struct strings *values)
+{
+    write_strings(&((const struct secrets *)field)->unmasked, values);
+}
+
+void write_name_range(const void *field, struct strings *values)
+{
+    const struct range *range = field;
+    if (range->bits > 0)
+        strings_add_format(values, "%s/%u", address_format(&range->base).text, range->bits - 96);
+}
+
 void write_placeholders(const void *field, struct strings *values)
 {
     const struct secrets *secrets = field;

@@ -52,6 +52,8 @@ const struct run_option run_options[] = {
      FOR_RUN | FOR_STORE, write_flag},
     /* Not stored, since a command may hold the value. */
     {OPTION_SECRET_COMMAND(ACCESS(secrets)), SERVED | FOR_FORK | FOR_START | REPEATS, NULL},
+    {OPTION_NO_MASKING(ACCESS(secrets)), SERVED | FOR_FORK | KEPT | REPEATS, write_unmasked},
+    {OPTION_NAME_RANGE(ACCESS(name_range)), SERVED | FOR_STORE | FIXED, write_name_range},
     {OPTION_UPSTREAM_PROXY(ACCESS(proxy)), SERVED | FOR_FORK | KEPT, write_proxy},
     {OPTION_UPSTREAM_CA(ACCESS(upstream_ca)), SERVED | KEPT | HOST_INPUT, write_host_path},
     {OPTION_LOG_QUOTA(ACCESS(log_quota)), SERVED | KEPT, write_size},

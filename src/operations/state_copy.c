@@ -64,7 +64,7 @@ bool state_copy_order(const struct state_copy *state, json_t *order, bool has_an
                       struct error *error)
 {
     AUTO_JSON json_t *owned = order;
-    bool was_sent = orders_send_json(state->socket, order, -1);
+    bool was_sent = orders_send_json(state->socket, owned, -1);
     AUTO_JSON json_t *answer = has_answer || !was_sent ? next_answer(state, NULL, error) : NULL;
     return has_answer || !was_sent ? answer != NULL : true;
 }

@@ -170,3 +170,13 @@ const char *address_local_kind(const struct address *address)
 {
     return range_local_kind(&(struct range){address_unwrap(address), ALL_BITS});
 }
+
+bool address_may_be_fake(const struct address *address)
+{
+    static const struct range ranges[] = {IP4_RANGE(198, 18, 15), IP6_RANGE(18, 0xfc),
+                                          IP6_RANGE(48, 0xfd, 0xfe, 0xdc, 0xba, 0x98, 0x76)};
+    for (size_t i = 0; i < COUNT_OF(ranges); i++)
+        if (range_contains(&ranges[i], address))
+            return true;
+    return false;
+}

@@ -37,3 +37,6 @@ bool range_contains(const struct range *range, const struct address *address);
 const char *range_local_kind(const struct range *range);
 /* The same for one address, in whatever IPv6 form it is wrapped. */
 const char *address_local_kind(const struct address *address);
+/* Whether VPNs such as Clash and sing-box give it out in place of a name's own. No metadata service
+ * and no usual network lies in those ranges. */
+bool address_may_be_fake(const struct address *address);

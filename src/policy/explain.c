@@ -104,6 +104,8 @@ void verdict_explain(struct verdict verdict, const struct destination *to, const
     else
         error_set(why, "%s: no rule%s allows it", why->text,
                   verdict.ceiling ? " of the ceiling" : "");
+    if (verdict.decision == DENIED_AS_LOCAL && destination_may_be_fake(to))
+        error_set(why, "%s; if a VPN gave it, set " FAKE_IP_VARIABLE "=1", why->text);
     if (verdict.ceiling)
         error_set(why, "%s; only the operator can change that, in %s", why->text,
                   verdict.ceiling->path);

@@ -154,7 +154,10 @@ static bool add_ceiling(struct policy *policy, const char *path, struct error *e
 bool policy_add_ceilings(struct policy *policy, struct error *error)
 {
     struct stat status;
-    const char *further = getenv("BULKHEAD_CEILING");
+    const char *further = getenv("BULKHEAD_CEILING"), *vpn = getenv(FAKE_IP_VARIABLE);
+    policy->is_behind_fake_ips = vpn && text_equal(vpn, "1");
+    if (vpn && *vpn && !policy->is_behind_fake_ips && !text_equal(vpn, "0"))
+        return fail(error, FAKE_IP_VARIABLE " must be 1 or 0");
     bool is_absent = lstat(SYSTEM_CEILING, &status) < 0 && errno == ENOENT;
     return (is_absent || add_ceiling(policy, SYSTEM_CEILING, error)) &&
            (!further || !*further || add_ceiling(policy, further, error));

@@ -12,7 +12,8 @@ MUST_CHECK bool policy_add(struct policy *policy, const char *text, bool deny, c
 MUST_CHECK bool policy_add_text(struct policy *policy, const char *text, size_t length,
                                 const char *path, struct error *error);
 MUST_CHECK bool policy_add_file(struct policy *policy, const char *path, struct error *error);
-/* The system's, if there is one, and the one that BULKHEAD_CEILING names. */
+/* The system's, if there is one, and the one that BULKHEAD_CEILING names. Also notes
+ * whether this host is behind a fake-IP VPN. */
 MUST_CHECK bool policy_add_ceilings(struct policy *policy, struct error *error);
 
 /* As a file, with presets spelled out. Ceilings follow as comments. */

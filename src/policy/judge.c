@@ -45,6 +45,11 @@ const char *destination_local_kind(const struct destination *to)
     return kind ? kind : to->address_is_hosts_own ? "this host's own" : NULL;
 }
 
+bool destination_may_be_fake(const struct destination *to)
+{
+    return to->name && to->address && !to->address_is_hosts_own && address_may_be_fake(to->address);
+}
+
 static bool denies(const struct rule *rule, const struct destination *to)
 {
     if (rule->kind == RULE_PUBLIC)
@@ -167,11 +172,12 @@ static struct verdict judge(const struct policy *policy, const struct destinatio
     struct destination known = *to;
     if (is_host_service(to->name))
         known.address = &host_service_address;
+    bool is_fake = policy->is_behind_fake_ips && destination_may_be_fake(to);
     const struct inquiry inquiry = {.to = &known,
                                     .method = method,
                                     .target = target,
-                                    .is_local =
-                                        !is_host_service(to->name) && destination_local_kind(to),
+                                    .is_local = !is_host_service(to->name) && !is_fake &&
+                                                destination_local_kind(to),
                                     .is_ambiguous = method && path_ambiguity(target)};
     for (const struct policy *ceiling = policy->ceiling; ceiling; ceiling = ceiling->ceiling) {
         struct verdict verdict = judge_alone(ceiling, inquiry);

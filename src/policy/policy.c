@@ -34,6 +34,7 @@ struct policy *policy_add_ceiling(struct policy *policy, const char *path)
 
 void policy_extend(struct policy *policy, const struct policy *other)
 {
+    policy->is_behind_fake_ips |= other && other->is_behind_fake_ips;
     for (; other; other = other->ceiling) {
         for (size_t i = 0; i < other->count; i++)
             append(policy, other->rules[i]);
@@ -68,7 +69,8 @@ void policy_warn(const struct policy *policy)
 enum entry_kind {
     ENTRY_ALLOW,
     ENTRY_DENY,
-    ENTRY_CEILING
+    ENTRY_CEILING,
+    ENTRY_FAKE_IPS
 };
 
 static void put_entry(struct buffer *out, enum entry_kind kind, const char *text,
@@ -81,6 +83,8 @@ static void put_entry(struct buffer *out, enum entry_kind kind, const char *text
 
 void policy_encode(const struct policy *policy, struct buffer *out)
 {
+    if (policy && policy->is_behind_fake_ips)
+        put_entry(out, ENTRY_FAKE_IPS, "", "");
     for (; policy; policy = policy->ceiling) {
         for (size_t i = 0; i < policy->count; i++) {
             const struct rule *rule = policy->rules[i];
@@ -103,9 +107,13 @@ bool policy_decode(const void *bytes, size_t length, struct policy *policy, stru
         struct rule rule;
         uint8_t kind = take_u8(&in);
         const char *text = take_terminated(&in), *origin = take_terminated(&in);
-        if (!text || !origin || kind > ENTRY_CEILING ||
+        if (!text || !origin || kind > ENTRY_FAKE_IPS ||
             (kind == ENTRY_CEILING && ++ceilings > CEILINGS_MAX))
             return fail(error, "the policy arrived damaged");
+        if (kind == ENTRY_FAKE_IPS) {
+            policy->is_behind_fake_ips = true;
+            continue;
+        }
         if (kind == ENTRY_CEILING) {
             policy = policy_add_ceiling(policy, origin);
             continue;

@@ -4,6 +4,8 @@
 #include "base/buffer.h"
 #include "policy/index.h"
 
+#define FAKE_IP_VARIABLE "BULKHEAD_FAKE_IP_VPN"
+
 enum {
     POLICY_RULES_MAX = 65536,
     CEILINGS_MAX = 3 /* the system's, the environment's and an API client's */
@@ -15,6 +17,7 @@ struct policy {
     size_t count;
     struct rule_index index;
     bool has_inspected_rules;
+    bool is_behind_fake_ips;    /* then those do not count as local, as a name's */
     struct policy *ceiling;     /* which must allow a thing too; it may have one of its own */
     char path[RULE_ORIGIN_MAX]; /* of a ceiling's file */
 };
@@ -76,6 +79,8 @@ struct destination_text {
 
 /* HOST:PORT, with udp:// before it for UDP. Only the name if the port is 0. */
 struct destination_text destination_format(const struct destination *to);
+/* Whether it is a name with an address that a fake-IP VPN may have given it. */
+bool destination_may_be_fake(const struct destination *to);
 /* Why the destination's address counts as local; NULL if it does not. */
 const char *destination_local_kind(const struct destination *to);
 

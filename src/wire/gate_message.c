@@ -14,6 +14,7 @@ static void describe_config(struct codec *codec, struct gate_config *config)
     codec_flag(codec, &config->no_receive_offloads);
     codec_flag(codec, &config->has_tap);
     codec_flag(codec, &config->segment_all);
+    codec_flag(codec, &config->has_no_stand_ins6);
     codec_require(codec, config->bytes_per_second <= RATE_MAX);
     codec_require(codec, config->mtu >= MTU_MIN && config->mtu <= MTU_MAX);
     codec_require(codec, config->max_flows > 0 && config->max_flows <= FLOWS_MAX);
@@ -45,6 +46,8 @@ static void describe(struct codec *codec, struct gate_message *message)
     switch (message->type) {
     case GATE_LOOKUP:
         codec_text(codec, message->name, sizeof message->name);
+        codec_number(codec, &message->record_type);
+        codec_require(codec, !message->record_type || dns_type_name(message->record_type));
         break;
     case GATE_DIAL:
         codec_number(codec, &message->protocol);

@@ -12,6 +12,7 @@ enum {
     GATE_MESSAGE_MAX = 1024,
     FLOWS_MAX = 16384,
     LOOKUPS_MAX = 1024,
+    RECORD_QUERIES_MAX = 64, /* that wait for a name server */
     MTU_DEFAULT = 1500,
     MTU_SANDBOX = 1500, /* the default of `run`, whose guest needs no DHCP to learn it */
     MTU_MIN = 576,
@@ -33,12 +34,14 @@ enum gate_message_type {
     GATE_COUNTERS,
     GATE_LINK_ENDED,
     GATE_SAMPLE,
+    GATE_KEEP_ALIVE, /* the guest has asked whether a flow's server is still there */
     /* To the gate. */
     GATE_CONFIGURE, /* with the uplink's tap, if it has one */
     GATE_SET_UP_TAP,
-    GATE_LINK,          /* with the VMM's socket */
-    GATE_LOOKUP_ANSWER, /* `address` is set if the answer is ANSWER_YES */
-    GATE_DIAL_ANSWER,   /* with a connected socket if the answer is ANSWER_YES */
+    GATE_LINK,              /* with the VMM's socket */
+    GATE_LOOKUP_ANSWER,     /* with ANSWER_YES: `address`, and a socket if records will come */
+    GATE_DIAL_ANSWER,       /* with a connected socket if the answer is ANSWER_YES */
+    GATE_KEEP_ALIVE_ANSWER, /* it is; otherwise nothing comes */
     GATE_MESSAGE_TYPES
 };
 
@@ -73,6 +76,7 @@ struct gate_config {
     uint64_t bytes_per_second;
     bool no_receive_offloads; /* for guests that run XDP */
     bool has_tap, segment_all;
+    bool has_no_stand_ins6;
 };
 
 /* What a VMM has asked of the tap that it believes it has. */
@@ -94,6 +98,7 @@ struct gate_message {
     uint32_t id; /* of a lookup; or of a flow, as its slot and above that a generation */
     uint8_t answer;
     uint8_t protocol;
+    uint16_t record_type; /* of a lookup: one that has a dns_type_name(), or 0 */
     uint32_t address;
     bool is_ip6; /* then `address6` counts; a name's stand-in is always given as IPv4 */
     uint8_t address6[16];

@@ -93,9 +93,10 @@ static enum http_fault check_request_line(const struct http_message *head)
     if (strcasecmp(head->method, "CONNECT") == 0 || (head->websocket && head->has_body) ||
         (head->websocket && !text_equal(head->method, "GET")))
         return FAULT_TUNNEL;
-    if (!http_is_token(head->method) || strlen(head->method) >= METHOD_SIZE ||
-        !(head->target[0] == '/' || asks_server) || !is_visible(head->target) ||
-        strchr(head->target, '#'))
+    if (http_is_token(head->method) && strlen(head->method) >= METHOD_SIZE)
+        return FAULT_METHOD;
+    if (!http_is_token(head->method) || !(head->target[0] == '/' || asks_server) ||
+        !is_visible(head->target) || strchr(head->target, '#'))
         return FAULT_START_LINE;
     if (!is_visible(head->authority))
         return FAULT_HOST;
@@ -141,8 +142,20 @@ const char *http_fault_text(enum http_fault fault)
         [FAULT_CUT_SHORT] = "the connection ended before it did",
         [FAULT_SERVER_NAME] = "its TLS handshake names another host than the one dialled",
         [FAULT_DISTRUST] = "the client does not trust the sandbox's CA, /etc/bulkhead/ca.pem",
+        [FAULT_LONG_TARGET] = "its first line is over 64 KiB",
+        [FAULT_METHOD] = "its method has over 31 characters",
+        [FAULT_CODING] = "its Transfer-Encoding is not chunked, the only one that can be inspected",
     };
     return texts[fault];
+}
+
+uint16_t http_fault_status(enum http_fault fault)
+{
+    static const uint16_t statuses[HTTP_FAULTS] = {[FAULT_LONG_TARGET] = 414,
+                                                   [FAULT_TOO_LARGE] = 431,
+                                                   [FAULT_METHOD] = 501,
+                                                   [FAULT_CODING] = 501};
+    return statuses[fault] ? statuses[fault] : 400;
 }
 
 /* Decoding points into the input. */

@@ -43,6 +43,9 @@ enum http_fault {
     FAULT_CUT_SHORT,
     FAULT_SERVER_NAME,
     FAULT_DISTRUST,
+    FAULT_LONG_TARGET,
+    FAULT_METHOD,
+    FAULT_CODING,
     HTTP_FAULTS
 };
 
@@ -84,6 +87,8 @@ MUST_CHECK long http_message_decode(const uint8_t *bytes, size_t length, struct 
 enum http_fault http_message_check(const struct http_message *message);
 /* Says what is wrong with "it", a request or a reply. */
 const char *http_fault_text(enum http_fault fault);
+/* For a request that has it. */
+uint16_t http_fault_status(enum http_fault fault);
 
 bool http_is_token(const char *text);
 bool http_is_value(const char *text);

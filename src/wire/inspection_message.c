@@ -32,6 +32,7 @@ static void describe(struct codec *codec, struct inspection_message *message)
         for (size_t i = 0; i < SECRET_HEADERS_MAX; i++)
             codec_text(codec, message->headers[i], sizeof message->headers[i]);
         codec_flag(codec, &message->is_for_setup);
+        codec_flag(codec, &message->is_unmasked);
         codec_text(codec, message->placeholder, sizeof message->placeholder);
         break;
     case INSPECTION_VALUE:

@@ -67,7 +67,7 @@ struct inspection_message {
     bool has_address, address_is_hosts_own;             /* behind a proxy there is none */
     char headers[SECRET_HEADERS_MAX][SECRET_NAME_SIZE]; /* the unused ones are empty */
     char placeholder[SECRET_NAME_SIZE];                 /* empty if its one header is always set */
-    bool is_for_setup;
+    bool is_for_setup, is_unmasked;
     char method[METHOD_SIZE], path[REPORTED_PATH_SIZE];
     char text[SECRET_VALUE_MAX + 1];
     uint8_t secret, refusal;

@@ -33,3 +33,10 @@ bool name_canonical(const char *text, char out[NAME_SIZE])
     out[length] = '\0';
     return length > label_start && !is_number(out + label_start);
 }
+
+const char *dns_type_name(uint16_t type)
+{
+    static const char *const names[] = {
+        [DNS_TYPE_MX] = "MX", [DNS_TYPE_TXT] = "TXT", [DNS_TYPE_SRV] = "SRV"};
+    return type < COUNT_OF(names) ? names[type] : NULL;
+}

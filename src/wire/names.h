@@ -11,9 +11,19 @@ enum {
  * and the last is no number, which a resolver would read as an address. */
 MUST_CHECK bool name_canonical(const char *text, char out[NAME_SIZE]);
 
+enum {
+    DNS_TYPE_MX = 15,
+    DNS_TYPE_TXT = 16,
+    DNS_TYPE_SRV = 33
+};
+
+/* Of those, whose records are passed on from the host's name servers. NULL for any other. */
+const char *dns_type_name(uint16_t type);
+
 #define IP4(a, b, c, d) ((uint32_t)(a) << 24 | (b) << 16 | (c) << 8 | (d))
 
-/* Everything that the guest sees comes from 198.18.0.0/15 (RFC 2544), so it hides no real host. */
+/* Unless --name-range is given, all that the guest sees comes from 198.18.0.0/15 (RFC 2544), so it
+ * hides no real host. */
 #define SYNTHETIC_BASE IP4(198, 18, 0, 0)
 #define SYNTHETIC_MASK IP4(255, 254, 0, 0)
 #define GATEWAY_ADDRESS IP4(198, 19, 255, 1) /* also the DNS and DHCP server */

@@ -172,7 +172,7 @@ def test_a_disabled_or_stopped_ring_is_left_untouched(gate):
 def test_written_pages_are_logged_during_a_migration(gate):
     guest, log_fd = gate().guest(), os.memfd_create("log")
     os.ftruncate(log_fd, 4096)
-    assert guest.ask(vu.SET_LOG_BASE, struct.pack("<QQ", 4096, 0), [log_fd]) == 0
+    assert guest.ask(vu.SET_LOG_BASE, struct.pack("<QQ", 4096, 0), [log_fd]) == 4096
     guest.set_features(guest.features | vu.LOG_ALL)
     guest.send_memory_table()
     assert_works(guest)

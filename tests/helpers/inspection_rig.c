@@ -34,7 +34,7 @@ static void guest_arrives(struct watch *watch, uint32_t unused)
     const struct destination *to = &CONTAINER_OF(watch, struct listener, watch)->to;
     if (!hosts_find(&dialer.hosts, to->name))
         hosts_add(&dialer.hosts, to->name);
-    inspection_accept(&inspection, accept4(watch->fd, NULL, NULL, SOCK_CLOEXEC), to);
+    inspection_accept(&inspection, accept4(watch->fd, NULL, NULL, SOCK_CLOEXEC), to, NULL);
 }
 
 static bool open_listener(char *where)
@@ -65,6 +65,8 @@ static bool take_option(const char *option, char *value, struct error *error)
         return secrets_set_header(&given.secrets, value, error);
     if (text_equal(option, "--secret-command"))
         return secrets_set_command(&given.secrets, value, error);
+    if (text_equal(option, "--no-masking"))
+        return secrets_add_unmasked(&given.secrets, value, error);
     if (text_equal(option, "--upstream-ca"))
         return (given.upstream_ca = value) != NULL;
     return policy_add(&given.policy, value, text_equal(option, "--deny"), "", error);

@@ -89,7 +89,9 @@ class Frontend:
         """With the need-reply flag, so that every message has been obeyed when this returns."""
         self.tell(request, payload, fds, flags=9)
         answered, flags, size, value = struct.unpack("<IIIQ", self.socket.recv(20))
-        assert (answered, flags, size) == (request, 5, 8)
+        assert (answered, flags, size) == (request, 5, 16 if request == SET_LOG_BASE else 8)
+        if size == 16:  # as rust-vmm reads it
+            assert struct.pack("<Q", value) + self.socket.recv(8) == payload
         return value
 
     def is_hung_up(self):

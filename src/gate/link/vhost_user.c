@@ -57,7 +57,7 @@ struct exchange {
     uint32_t request;
     struct reader payload;
     bool has_reply;
-    uint64_t reply;
+    uint64_t reply, log_offset;
     enum counter fault;
 };
 
@@ -98,10 +98,11 @@ static bool set_memory_table(struct vhost_user *vhost, struct exchange *exchange
 static bool set_log(struct vhost_user *vhost, struct exchange *exchange)
 {
     uint64_t size = take_le64(&exchange->payload), offset = take_le64(&exchange->payload);
-    /* QEMU waits for a reply, although the specification lists none. */
+    /* The specification lists no reply. QEMU waits for any, and rust-vmm for these 16 bytes. */
+    exchange->log_offset = offset;
     return vhost->fds.count == 1 &&
            memory_set_log(&vhost->net.memory, vhost->fds.fds[0], size, offset) &&
-           reply_with(exchange, 0);
+           reply_with(exchange, size);
 }
 
 static bool set_ring_fd(struct vhost_user *vhost, struct exchange *exchange)
@@ -212,12 +213,15 @@ static bool obey(struct vhost_user *vhost, struct exchange *exchange)
 
 static bool send_reply(struct vhost_user *vhost, const struct exchange *exchange)
 {
-    uint8_t bytes[HEADER_SIZE + 8];
+    uint8_t bytes[HEADER_SIZE + 16];
+    bool describes_log = exchange->request == SET_LOG_BASE;
     struct writer out = writer_of(bytes, sizeof bytes);
     put_le32(&out, exchange->request);
     put_le32(&out, VERSION | IS_REPLY);
-    put_le32(&out, 8);
+    put_le32(&out, describes_log ? 16 : 8);
     put_le64(&out, exchange->reply);
+    if (describes_log)
+        put_le64(&out, exchange->log_offset);
     return write_all(vhost->socket.fd, bytes, out.used);
 }
 

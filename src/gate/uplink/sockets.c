@@ -172,8 +172,12 @@ static void answered(struct uplink *uplink, const struct gate_message *message, 
         flows_answered(&sockets_of(uplink)->flows, message, fd);
         return;
     }
-    INVARIANT(message->type == GATE_LOOKUP_ANSWER && fd < 0);
-    dns_answered(sockets_of(uplink), message);
+    if (message->type == GATE_KEEP_ALIVE_ANSWER) {
+        tcp_server_is_alive(sockets_of(uplink), message->id);
+        return;
+    }
+    INVARIANT(message->type == GATE_LOOKUP_ANSWER);
+    dns_answered(sockets_of(uplink), message, fd);
 }
 
 static void reset(struct uplink *uplink)

@@ -7,6 +7,8 @@
 void tcp_take(struct sockets *sockets, const struct packet *packet);
 /* Writes the batch. Only what the socket takes is acknowledged. */
 void tcp_flush_batch(struct sockets *sockets);
+/* Answers the keep-alive of that flow's guest. */
+void tcp_server_is_alive(struct sockets *sockets, uint32_t flow_id);
 
 /* Between the parts. */
 extern const struct flow_kind tcp_flow;

@@ -7,6 +7,7 @@
 enum {
     SEGMENT_SIZE_MIN = 64,
     DUPLICATES_FOR_LOSS = 3,
+    KEEP_ALIVE_INTERVAL_MIN_MS = 500,
     RESET_REACH = 0x10000 << WINDOW_SCALE, /* the most that the guest can have in flight */
 };
 
@@ -124,6 +125,33 @@ static void take_fin(struct flow *flow)
     shutdown(flow->socket.fd, SHUT_WR);
 }
 
+/* RFC 9293 3.8.4. A probe of a closed window looks the same, but is for us to answer. */
+static bool is_keep_alive(const struct flow *flow, const struct segment *segment)
+{
+    const struct tcp_state *tcp = &flow->tcp;
+    return segment->sequence + 1 == expected_next(flow) && segment->length == 0 &&
+           !(segment->flags & FLAG_FIN) && !tcp->awaiting_space && !tcp->socket_failed;
+}
+
+static void pass_keep_alive_on(struct flow *flow)
+{
+    struct gate *gate = flow->sockets->gate;
+    if (flow->tcp.probed_at &&
+        (uint32_t)gate->loop.now - flow->tcp.probed_at < KEEP_ALIVE_INTERVAL_MIN_MS)
+        return;
+    flow->tcp.probed_at = (uint32_t)gate->loop.now;
+    gate_tell(gate, &(struct gate_message){.type = GATE_KEEP_ALIVE, .id = flow->id});
+}
+
+void tcp_server_is_alive(struct sockets *sockets, uint32_t flow_id)
+{
+    struct flow *flow = &sockets->flows.slots[flow_slot(flow_id)];
+    if (flow->kind == &tcp_flow && flow->id == flow_id) {
+        flow->tcp.owes_ack = true;
+        flow_wake(flow);
+    }
+}
+
 static void take_data(struct flow *flow, const struct segment *segment)
 {
     struct tcp_state *tcp = &flow->tcp;
@@ -163,7 +191,10 @@ static void take_segment(struct flow *flow, const struct segment *segment)
         tcp->owes_ack = true;
     } else {
         take_ack(flow, segment);
-        take_data(flow, segment);
+        if (is_keep_alive(flow, segment))
+            pass_keep_alive_on(flow);
+        else
+            take_data(flow, segment);
     }
     flow_wake(flow);
 }

@@ -21,6 +21,7 @@ struct tcp_state {
     uint32_t guest_initial;
     uint32_t expected;
     uint32_t our_window; /* as last announced */
+    uint32_t probed_at;  /* when a keep-alive was last passed on: the clock's low bits */
     bool guest_finished;
     bool owes_ack;
     bool refused_data;   /* the socket took less than came; the rest must be asked for again */

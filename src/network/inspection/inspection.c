@@ -94,7 +94,8 @@ static void end_setups_secrets(struct inspection_state *state)
     end_courier(&state->setup_courier);
 }
 
-bool inspection_accept(struct inspection *inspection, int fd, const struct destination *to)
+bool inspection_accept(struct inspection *inspection, int fd, const struct destination *to,
+                       struct dial *guests)
 {
     struct inspection_state *state = inspection->running;
     AUTO_CLOSE int guest = fd, inspectors_end = -1, couriers_end = -1;
@@ -115,7 +116,7 @@ bool inspection_accept(struct inspection *inspection, int fd, const struct desti
     peer_send(&state->inspector, &message, take_fd(&inspectors_end));
     message.type = INSPECTION_GUEST;
     peer_send(&state->inspector, &message, take_fd(&guest));
-    dial_start(&passage->dial, state->dialer, to->name, to->port, dialled);
+    dial_start(&passage->dial, state->dialer, to->name, to->port, guests, dialled);
     return true;
 }
 

@@ -26,7 +26,8 @@ const char *inspection_ca_pem(const struct inspection *inspection);
 bool inspection_format_authority(const struct inspection *inspection, struct buffer *out);
 bool inspection_covers(const struct inspection *inspection, const struct destination *to);
 /* Owns `fd`, a TCP socket. False if there is no room for another connection. */
-bool inspection_accept(struct inspection *inspection, int fd, const struct destination *to);
+bool inspection_accept(struct inspection *inspection, int fd, const struct destination *to,
+                       struct dial *guests);
 /* `policy` must last until the next call. Requests under way that it refuses are cut. The setup's
  * secrets serve until the others first become usable, and are then gone. */
 void inspection_set_policy(struct inspection *inspection, const struct policy *policy,

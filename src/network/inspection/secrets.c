@@ -217,6 +217,21 @@ bool secrets_add_imposed(struct secrets *secrets, const char *host, const char *
     return prctl(PR_SET_DUMPABLE, 0, 0, 0, 0) == 0 || fail_errno(error, "cannot hide the secrets");
 }
 
+bool secrets_add_unmasked(struct secrets *secrets, const char *host, struct error *error)
+{
+    char name[NAME_SIZE];
+    if (!name_canonical(host, name))
+        return fail(error, "'%s' is not one exact host name, without a port", host);
+    strings_add(&secrets->unmasked, name);
+    strings_sort(&secrets->unmasked);
+    return true;
+}
+
+bool secret_host_is_masked(const struct secrets *secrets, const struct secret_host *host)
+{
+    return host->secret->is_imposed || !strings_sorted_contain(&secrets->unmasked, host->name);
+}
+
 bool secrets_set_command(struct secrets *secrets, const char *assignment, struct error *error)
 {
     const char *command;
@@ -432,6 +447,8 @@ json_t *secrets_json(const struct secrets *secrets)
                       host->secret->is_imposed ? "client"
                       : host->secret->command  ? "command"
                                                : "environment");
+        if (!secret_host_is_masked(secrets, host))
+            json_object_set_new(entry, "masked", json_false());
         if (host->is_for_setup)
             json_object_set_new(entry, "setup", json_true());
         json_array_append_new(list, entry);
@@ -462,5 +479,6 @@ void secrets_free(struct secrets *secrets)
     for (size_t i = 0; i < secrets->count; i++)
         secret_free(secrets->items[i]);
     free(secrets->hosts);
+    strings_free(&secrets->unmasked);
     *secrets = (struct secrets){0};
 }

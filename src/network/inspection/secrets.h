@@ -31,7 +31,8 @@ struct secrets {
     struct secret *items[SECRETS_MAX];
     struct secret_host *hosts;
     size_t count, host_count;
-    char *values; /* a mapping of their own */
+    char *values;            /* a mapping of their own */
+    struct strings unmasked; /* names of hosts, sorted */
 };
 
 /* The arguments of --secret, --setup-secret, --secret-header and --secret-command, in any order. */
@@ -43,7 +44,11 @@ MUST_CHECK bool secrets_set_header(struct secrets *secrets, const char *assignme
                                    struct error *error);
 MUST_CHECK bool secrets_set_command(struct secrets *secrets, const char *assignment,
                                     struct error *error);
-/* For port 443. Makes this process undumpable. */
+MUST_CHECK bool secrets_add_unmasked(struct secrets *secrets, const char *host,
+                                     struct error *error);
+/* A header that a client of `serve` has set is masked whatever the operator says. */
+bool secret_host_is_masked(const struct secrets *secrets, const struct secret_host *host);
+/* For port 443 unless `host` has one. Makes this process undumpable. */
 MUST_CHECK bool secrets_add_imposed(struct secrets *secrets, const char *host, const char *header,
                                     struct error *error);
 /* VAR=PLACEHOLDER, as a kept sandbox knows it. */

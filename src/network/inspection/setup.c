@@ -48,7 +48,9 @@ static void declare(struct inspection_state *state, uint16_t id)
     struct inspection_message message = {.type = INSPECTION_SECRET,
                                          .id = id,
                                          .port = host->port,
-                                         .is_for_setup = host->is_for_setup};
+                                         .is_for_setup = host->is_for_setup,
+                                         .is_unmasked =
+                                             !secret_host_is_masked(state->secrets, host)};
     secret_headers_for(&host->secret->headers, host->name, &headers);
     for (size_t i = 0; i < headers.count; i++)
         text_format(message.headers[i], sizeof message.headers[i], "%s", headers.items[i]);
