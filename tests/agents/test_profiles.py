@@ -83,3 +83,11 @@ def test_a_profile_may_have_1_mib_and_name_others_8_deep(bulkhead):
     assert options_of(bulkhead, "./largest") == [] and options_of(bulkhead, "./1")
     assert_refused(bulkhead("profile", "show", "./larger"), "larger than the limit")
     assert_refused(bulkhead("profile", "show", "./0"), "8 deep")
+
+
+def test_no_shipped_profile_and_no_fleet_request_turns_masking_off(bulkhead):
+    for profile in json.loads(succeed(bulkhead, "profile", "ls", "--json").stdout)["profiles"]:
+        assert b"no-masking" not in succeed(bulkhead, "profile", "show", profile["name"]).stdout
+    write(bulkhead.workspace, {"request": json.dumps(
+        {"schema": 1, "command": ["true"], "no-masking": ["a.test"]})})
+    assert_refused(bulkhead("fleet", "task", "request"), 'may not set "no-masking"', status=0)

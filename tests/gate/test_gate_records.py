@@ -47,3 +47,7 @@ def test_64_questions_may_wait_for_the_name_server(name_server, gate):
     for _ in range(64):
         reply(name_server, world.record(0xc00c, TXT, b"\1x"))
         assert next_answer(guest).ancount == 1
+    for count, code in (62, SERVER_FAILURE), (61, 0):  # 268 bytes each
+        ask(guest, "a.test", TXT)
+        reply(name_server, *[world.record(0xc00c, TXT, b"\xff" + b"x" * 255)] * count)
+        assert guest.receive()[12 + 14 + 20 + 8 + 3] & 15 == code

@@ -62,7 +62,7 @@ def test_each_allowed_name_has_an_address_of_its_own(gate):
     assert first == look_up(guest, "a.world.test") == (0, "198.18.0.1")
     assert look_up(guest, "b.world.test") == (0, "198.18.0.2")
     assert look_up(guest, "b.world.test", "AAAA") == (0, "2001:2::c612:2")
-    for kind in "TXT", "MX", 65:
+    for kind in "NS", "CNAME", 65:
         assert look_up(guest, "a.world.test", kind) == (0, None)
     for name in "world.test", "1.0.18.198.in-addr.arpa", "\033[2J.world.test":
         assert look_up(guest, name) == (3, None)

@@ -84,6 +84,18 @@ def test_pipelined_requests_are_judged_one_by_one(stage):
     assert [guest.reply()[0] for _ in range(3)] == [200, 403, 200]
 
 
+@pytest.mark.parametrize("status, method, path, line", [
+    (414, "GET", "x" * 70_000, "A: b"), (431, "GET", "", "A: " + "b" * 70_000),
+    (501, "M" * 32, "", "A: b"), (501, "POST", "", "Transfer-Encoding: gzip, chunked")],
+    ids=["target", "head", "method", "coding"])
+def test_what_is_too_long_or_unknown_gets_its_own_status(stage, status, method, path, line):
+    guest, server = with_rules(stage).connect()
+    guest.request(f"/open/{path}", line, method=method)
+    assert guest.reply()[0] == status
+    guest.close()
+    assert server.rest() == b""
+
+
 def test_whatever_could_be_read_two_ways_is_refused(stage):
     with_rules(stage)
     start = f"POST /open/x HTTP/1.1\r\nHost: {API}\r\n"
@@ -93,7 +105,7 @@ def test_whatever_could_be_read_two_ways_is_refused(stage):
             (f"{start}Content-Length: 4\r\nContent-Length: 4\r\n\r\n", "ambiguous"),
             (f"{start}Content-Length: +4\r\n\r\n", "ambiguous"),
             (f"{start}Content-Length: 18446744073709551620\r\n\r\n", "ambiguous"),
-            (f"{start}Transfer-Encoding: gzip, chunked\r\n\r\n", "ambiguous"),
+            (f"{start}Transfer-Encoding: chunked, gzip\r\n\r\n", "ambiguous"),
             (f"POST /open/x HTTP/1.0\r\n{CHUNKED}\r\n\r\n", "ambiguous"),
             (f"{start}Content-Length : 4\r\n\r\n", "forbidden character"),
             (f"{start}A: b\r\n {CHUNKED}\r\n\r\n", "folded"),

@@ -32,7 +32,7 @@ def test_streams_are_judged_one_by_one_and_answered_in_any_order(stage):
                guest.request("/open/x", bearer, authority="neighbour.world.test"): 403,
                guest.request("/open/x", ("host", "neighbour.world.test")): 400,
                guest.request("/open/x", ("a", "b\r\nc: d")): 400,
-               guest.request("/open/x", *[("a", "b" * 4000)] * 20): 400}
+               guest.request("/open/x", *[("a", "b" * 4000)] * 20): 431}
     second = guest.request("/open/2")
     assert {stream: guest.reply(stream)[0] for stream in refused} == refused
     guest.next(events.StreamReset, guest.request("/open/x", ("transfer-encoding", "chunked")))

@@ -44,7 +44,7 @@ def test_a_requests_head_may_have_64_kib_and_256_fields(inspected, head, limit):
     assert guest.reply()[0] == 200
     guest.send(head(start, limit + 1))
     status, _, body = guest.reply()
-    assert status == 400 and "over 64 KiB or has over 256 headers" in body
+    assert status == 431 and "over 64 KiB or has over 256 headers" in body
     guest.close()
     assert server.rest() == b""
 
@@ -79,7 +79,7 @@ def test_an_http2_head_has_the_same_limits(inspected):
     request = [(":method", "GET"), (":scheme", "https"), (":authority", API), (":path", "/")]
     reply = [(":status", "200")]
     for head, limit in (filled, HEAD_MAX), (counted, 256):
-        assert guest.reply(guest.request("/", *head(request, limit + 1)[4:]))[0] == 400
+        assert guest.reply(guest.request("/", *head(request, limit + 1)[4:]))[0] == 431
         taken, refused = guest.request("/", *head(request, limit)[4:]), guest.request()
         heard = [server.next(events.RequestReceived) for _ in range(2)]
         assert [each.headers for each in heard] == [head(request, limit), request]

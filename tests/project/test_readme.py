@@ -5,7 +5,7 @@ import re
 import shlex
 from pathlib import Path
 
-from support.product import image_record
+from support.product import assert_refused, image_record
 
 README = (Path(__file__).parents[2] / "README.md").read_text()
 EXAMPLES = [shlex.split(line)[1:] for block in re.findall(r"(?s)```sh\n(.*?)```", README)
@@ -22,14 +22,16 @@ fix:
 def lend_image(bulkhead, store, name):
     """Without importing it again."""
     (record, file), images = image_record(store, "debian"), bulkhead.home / "state/images"
-    images.mkdir()
-    (images / file.name).symlink_to(file)
+    images.mkdir(exist_ok=True)
+    if not (images / file.name).exists():
+        (images / file.name).symlink_to(file)
     (images / f"{hashlib.sha256(name.encode()).hexdigest()}.json").write_text(
         json.dumps({**record, "name": name}))
 
 
 def test_the_examples(bulkhead, debian_store, network):
-    job, detached, *review, serve, audit = EXAMPLES
+    agent, job, detached, *review, api, serve, audit = EXAMPLES
+    assert_refused(bulkhead(*agent), "OPENAI_API_KEY")  # tests/agents has the rest
     lend_image(bulkhead, debian_store, job[job.index("--image") + 1])
     (bulkhead.workspace / "Makefile").write_text(MAKEFILE)
     bulkhead.env["GH_TOKEN"] = "made-up-for-this-test"
@@ -44,6 +46,8 @@ def test_the_examples(bulkhead, debian_store, network):
     seen = (bulkhead.workspace / "fixed").read_text().strip()
     assert seen and seen != bulkhead.env["GH_TOKEN"]
 
+    lend_image(bulkhead, debian_store, api[api.index("--image") + 1])
+    assert bulkhead.spawn(*api).stdout.readline().startswith(b"export E2B_API_URL=")
     assert b"listening on vm1.sock" in bulkhead.spawn(*serve).stderr.readline()
     result = bulkhead(*audit)
     assert result.returncode in (0, 1, 3) and b"CVE-2026-99999" in result.stdout

@@ -27,7 +27,7 @@ services:
         PATH=$$(echo /usr/lib/postgresql/*/bin):$$PATH; export PGDATA=/var/lib/postgresql/data
         [ -d $$PGDATA ] || {{ initdb -NA trust;
         echo host all all all trust >> $$PGDATA/pg_hba.conf; }}
-        exec postgres -h '*'
+        exec postgres -h '*' -k /tmp
     healthcheck:
       test: [CMD-SHELL, "/usr/lib/postgresql/*/bin/pg_isready -h localhost"]
       interval: 3s

@@ -2,12 +2,14 @@
 import hashlib
 import json
 import os
+import select
 import socket
 import subprocess
 import time
 
 import pytest
 
+import prepare_secrets
 import world
 from support.far_link import FarLink
 from support.inspected import API, VALUE, Wire, certificate, server_context
@@ -42,9 +44,9 @@ if is_secure:
 peer.sendall(b"GET / HTTP/1.1\\r\\nHost: %s\\r\\n\\r\\n" % name.encode())
 print("ready", flush=True)
 try:
-    print(peer.recv(1))
-except TimeoutError:
-    print("timed out", flush=True)
+    peer.recv(1)
+finally:
+    print("it has ended", flush=True)
 """
 
 
@@ -64,10 +66,10 @@ def test_keep_alives_reach_the_server_and_tell_when_it_has_gone(bulkhead, debian
                                  "--allow", to, *secret)
     time.sleep(1)
     before = link.sent_by_host
-    time.sleep(5)
-    assert guest.poll() is None and link.sent_by_host - before >= 2
+    assert not select.select([guest.stdout], [], [], 5)[0]
+    assert link.sent_by_host - before >= 2
     link.loss, began = 1, time.monotonic()
-    assert guest.stdout.readline() == b"timed out\n" and time.monotonic() - began < 20
+    assert guest.stdout.readline() == b"it has ended\n" and time.monotonic() - began < 20
 
 
 def test_a_stream_is_whole_over_a_path_with_loss_and_delay(bulkhead, link, serve):
@@ -79,15 +81,18 @@ def test_a_stream_is_whole_over_a_path_with_loss_and_delay(bulkhead, link, serve
     assert result.stdout.split()[0].decode() == hashlib.md5(data).hexdigest()
 
 
-def test_p4_srv_txt_and_mx_are_served_for_allowed_names_only(bulkhead, desktop):
+def test_p4_srv_txt_and_mx_are_served_for_allowed_names_only(bulkhead, debian, network):
+    if not prepare_secrets.CLIENTS_TAR.exists():
+        pytest.skip("mmdebstrap could not make a Debian root here")
     (bulkhead.workspace / "ask.js").write_text("""
         const dns = require("dns").promises, code = (error) => error.code;
         Promise.all([dns.resolveSrv("_db._tcp.a.world.test"), dns.resolveMx("b.alias.test"),
-                     dns.resolveTxt("c.world.test"), dns.resolveTxt("none.nowhere.test").catch(code),
+                     dns.resolveTxt("c.world.test"),
+                     dns.resolveTxt("none.nowhere.test").catch(code),
                      dns.resolveTxt("unallowed-records.two.test").catch(code)])
             .then((all) => console.log(JSON.stringify(all)));""")
-    result = bulkhead.shell("node ask.js", *desktop, "--allow", "*.world.test", "--allow",
-                            "*.alias.test", "--allow", "*.nowhere.test")
+    result = bulkhead.shell("node ask.js", "--image", "clients", "--allow", "*.world.test",
+                            "--allow", "*.alias.test", "--allow", "*.nowhere.test")
     assert json.loads(result.stdout) == [
         [{"name": "db._db._tcp.a.world.test", "port": 27017, "priority": 1, "weight": 2}],
         [{"exchange": "mail.b.alias.test", "priority": 10}],
@@ -140,7 +145,8 @@ def test_one_host_may_go_unmasked(bulkhead, debian, serve):
     bulkhead.env["TOKEN"] = VALUE
     hosts = [f"{name}.world.test:{server.port}" for name in ("plain", "masked")]
     plain, masked = bulkhead.shell("".join(
-        f'curl -s -r 1000-1009 -H "Authorization: $TOKEN" https://{host}/; echo;' for host in hosts),
+        f'curl -s -r 1000-1009 -H "Authorization: $TOKEN" https://{host}/; echo;'
+        for host in hosts),
         *debian, "--allow", f"*.world.test:{server.port}", "--upstream-ca", certificate("ca.pem"),
         *(f"--secret=TOKEN@{host}" for host in hosts), "--no-masking", "Plain.world.test"
     ).stdout.decode().splitlines()[:2]

@@ -205,10 +205,11 @@ def test_a_run_in_the_foreground_is_told_and_one_without_a_name_is_refused(bulkh
 @slow("it pauses twenty times")
 def test_no_byte_of_a_busy_guests_output_or_files_is_lost(bulkhead):
     bulkhead.detach("--name", "box", "--no-workspace", "--", "sh", "-c", """i=0
-        until [ -e /dev/shm/end ]; do echo $((i += 1)) | tee -a file; done""")
+        until [ -e /dev/shm/end ]; do i=$((i + 1)); echo $i | tee -a file; done""")
     for _ in range(20):
         succeed(bulkhead, "pause", "box")
         start(bulkhead, "box")
+        time.sleep(0.3)
     bulkhead("exec", "box", "touch", "/dev/shm/end")
     wait_for(lambda: state_of(bulkhead, "box") == "exited")
     succeed(bulkhead, "cp", "box:file", "file")

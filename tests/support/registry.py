@@ -9,8 +9,8 @@ import world
 from support.product import wait_for
 
 NAME = "registry.world.test"
-USER, PASSWORD = "tester", "sesame"
-PASSWORD_HASH = "$2b$04$pxNf/ZFVQMuNqKCphLI.XO1xAiomkyqnLxT2cVxuNc6DKbfTc7/qu"  # bcrypt
+USER, PASSWORD = "tester", "made-up-Zq3vXk81"  # in no layer, where it would be masked
+PASSWORD_HASH = "$2b$04$pxNf/ZFVQMuNqKCphLI.XOUylTZ2rDrTfIuxR4sCeZdAlL7ey87.W"  # bcrypt
 
 
 class Registry:
