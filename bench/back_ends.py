@@ -12,26 +12,21 @@ from pathlib import Path
 
 import world
 from bench.guests import ENV, PLAIN
-from prepare import BUILD
+from prepare_passt import PASST
 from stock_guest import StockGuest
 
 GUEST, GATEWAY, GATEWAY_MAC = "198.19.255.2", "198.19.255.1", "02:42:4b:48:44:01"
 PORTS = "5201-5206"
-# An address of the host's own: only for those does passt acknowledge at once, which is its best.
-SERVER = world.HOST
 CLIENT = PLAIN / "bench/traffic-client"
 PASST_MTU = 65520
-NO_PASST = """the network benchmark needs a passt that has --vhost-user (2025 or later). Name one in
-BULKHEAD_BENCH_PASST, or install micromamba, with which conda-forge's is fetched:
-    micromamba create -y -p build/passt -c conda-forge passt"""
+NO_PASST = """the network benchmark needs a passt that has --vhost-user (2025 or later). On Debian,
+`./dev bench network` fetches unstable's; elsewhere, name one in BULKHEAD_BENCH_PASST."""
 
 
 def find_passt() -> str | None:
-    named = os.environ.get("BULKHEAD_BENCH_PASST")
-    for candidate in [named] if named else [str(BUILD / "passt/bin/passt"), "passt"]:
-        path = shutil.which(candidate)
-        if path and b"--vhost-user" in subprocess.run([path, "--help"], capture_output=True).stdout:
-            return path
+    path = shutil.which(os.environ.get("BULKHEAD_BENCH_PASST") or str(PASST))
+    if path and b"--vhost-user" in subprocess.run([path, "--help"], capture_output=True).stdout:
+        return path
     return None
 
 
@@ -70,7 +65,7 @@ def answer_of(process: subprocess.Popen[bytes]) -> tuple[int, float]:
     assert process.stdout
     said = b""
     while not (found := re.search(rb"= (\d+) ([\d.]+)\s", said)):
-        more = select.select([process.stdout], [], [], 120)[0] and process.stdout.read(4096)
+        more = select.select([process.stdout], [], [], 40)[0] and process.stdout.read(4096)
         if not more:
             raise RuntimeError(f"{process.args!r} gave no answer: {said.decode(errors='replace')}")
         said += more
@@ -78,15 +73,18 @@ def answer_of(process: subprocess.Popen[bytes]) -> tuple[int, float]:
 
 
 class Lab:
-    """Ends all that it has started."""
+    """Ends all that it has started. Unless it is far, the server is on an address of the host's
+    own: only for those does passt acknowledge at once, which is its best."""
 
-    def __init__(self, passt: str = "passt") -> None:
+    def __init__(self, passt: str = "passt", far_server: str | None = None) -> None:
+        self.server = far_server or world.HOST
         self.stack = ExitStack()
         self.passt_program = passt
         self.directory = Path(self.stack.enter_context(tempfile.TemporaryDirectory(prefix="bh-")))
         self.directory.chmod(0o1777)  # passt drops root
         self.started = 0
-        answer_of(self.start(PLAIN / "bench/traffic-server", SERVER))
+        place = ["nsenter", "--net=/run/netns/world"] if far_server else []
+        answer_of(self.start(*place, PLAIN / "bench/traffic-server", self.server))
 
     def __enter__(self) -> "Lab":
         return self
@@ -116,7 +114,7 @@ class Lab:
 
     def gate(self, mtu: int, *options: str) -> BackEnd:
         return self.serve(mtu, PLAIN / "bulkhead", "gate", "serve", "--mtu", mtu, "--allow",
-                          f"{SERVER}:{PORTS}", "--allow", f"udp://{SERVER}:{PORTS}",
+                          f"{self.server}:{PORTS}", "--allow", f"udp://{self.server}:{PORTS}",
                           *options, "--listen", "vhost-user:")
 
     def passt(self, mtu: int) -> BackEnd:
@@ -130,21 +128,24 @@ class Lab:
         return back_end
 
     def without_vm(self, back_end: BackEnd) -> BackEnd:
-        return self.connect(back_end, PLAIN / "bench/traffic-front-end", SERVER,
+        return self.connect(back_end, PLAIN / "bench/traffic-front-end", self.server,
                             back_end.socket, back_end.mtu)
 
     def loopback(self) -> BackEnd:
-        return self.connect(BackEnd(65536), CLIENT, SERVER)
+        return self.connect(BackEnd(65536), CLIENT, self.server)
 
     def with_guest(self, back_end: BackEnd, netdev: str = "vhost-user,chardev=link") -> BackEnd:
-        guest = StockGuest()
+        guest = StockGuest(("virtio_pci",))
         guest.files["client"] = CLIENT.read_bytes()
         script = (f"ifconfig eth0 {GUEST} netmask 255.255.255.0 mtu {back_end.mtu}\n"
-                  f"route add default gw {GATEWAY}; stty -echo; /client {SERVER}")
+                  f"route add default gw {GATEWAY}; stty -echo; /client {self.server}")
         # With ERMS the guest's kernel copies in a way that TCG runs a byte at a time.
+        # On mmio a ring always has 1,024 entries, and passt of October 2026 stops at an assertion
+        # when it fills them all. Hence PCI.
         options = f"""-cpu max,erms=off,fsrm=off
             -object memory-backend-memfd,id=ram,size=1G,share=on
-            -machine memory-backend=ram -device virtio-net-device,netdev=net,rx_queue_size=1024
+            -machine memory-backend=ram,pcie=on
+            -device virtio-net-pci,netdev=net,rx_queue_size=512,vectors=0,romfile=
             -netdev {netdev},id=net"""
         if back_end.socket:
             options += f" -chardev socket,id=link,path={back_end.socket}"

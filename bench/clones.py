@@ -8,7 +8,7 @@ from contextlib import ExitStack
 from functools import partial
 from pathlib import Path
 
-from bench.back_ends import CLIENT, PORTS, SERVER, BackEnd, Lab, family
+from bench.back_ends import CLIENT, PORTS, BackEnd, Lab, family
 from bench.guests import ENV, PLAIN, output_of, warm_sandbox
 from bench.network import interleave
 from bench.report import compare, judge
@@ -87,12 +87,12 @@ def throughput() -> list[bool]:
     with Lab() as lab, ExitStack() as names:
         names.callback(remove, "bench-plain", "bench-twin")
         output_of(warm_sandbox("-d", "--name", "bench-plain", "--no-workspace", "--copy",
-                               f"{CLIENT}:/client", "--allow", f"{SERVER}:{PORTS}"))
+                               f"{CLIENT}:/client", "--allow", f"{lab.server}:{PORTS}"))
         bulkhead("fork", "-q", "bench-plain", "bench-twin")
         samples = interleave({
             name: lab.connect(BackEnd(0), "env", f"BULKHEAD_HOME={HOME}", BULKHEAD, "exec", "-i",
-                              f"bench-{name}", "/client", SERVER)
-            for name in ("twin", "plain")}, ["out", "in"])
+                              f"bench-{name}", "/client", lab.server)
+            for name in ("twin", "plain")}, {"out": 0.4, "in": 0.4})
     return [compare(f"a clone's traffic {way}", samples["twin"][way], "plain",
                     samples["plain"][way], "Gbit/s", "at least", 0.85) for way in ("out", "in")]
 

@@ -1,30 +1,14 @@
 """HTTPS between a real guest's curl and nginx, with a secret and uninspected."""
 import re
 import subprocess
-import tempfile
-import time
 from pathlib import Path
 
-import world
+from bench import inspection_cost
 from bench.guests import ENV, output_of, sandbox
 from bench.report import compare, judge
-from prepare_secrets import SERVERS
+from bench.site import PORT, serve_site
 
-ROUNDS, MEASURED_MIB, PORT = 3, 64, 8443
-NGINX = f"""
-daemon off; master_process off; user root root; pid nginx.pid; error_log stderr;
-events {{}}
-http {{
-    access_log off; client_max_body_size 0; root .;
-    client_body_temp_path tmp; fastcgi_temp_path tmp; proxy_temp_path tmp;
-    scgi_temp_path tmp; uwsgi_temp_path tmp;
-    server {{
-        listen {world.SERVER}:{PORT} ssl http2; ssl_protocols TLSv1.3;
-        ssl_certificate site.pem; ssl_certificate_key site.key;
-        dav_methods PUT;
-    }}
-}}
-"""
+ROUNDS, MEASURED_MIB = 3, 64
 PRELUDE = f"""set -e; cat $NODE_EXTRA_CA_CERTS site.pem > both.pem
 transfer() {{
     host=$1; shift
@@ -76,18 +60,5 @@ def memory(site: Path) -> list[bool]:
 
 
 def run() -> list[bool]:
-    with tempfile.TemporaryDirectory() as directory:
-        site = Path(directory)
-        (site / "nginx.conf").write_text(NGINX)
-        subprocess.run("""openssl req -x509 -newkey ec -pkeyopt ec_paramgen_curve:P-256 -noenc \
-            -keyout site.key -out site.pem -subj /CN=site -addext 'subjectAltName=DNS:*.world.test'
-            mkdir workspace; cp site.pem workspace""", shell=True, cwd=site, check=True,
-                       capture_output=True)
-        server = subprocess.Popen(["nsenter", "--net=/run/netns/world", SERVERS / "usr/sbin/nginx",
-                                   "-e", "stderr", "-p", site, "-c", "nginx.conf"])
-        try:
-            while server.poll() is None and not (site / "nginx.pid").exists():
-                time.sleep(0.01)
-            return throughput(site) + memory(site)
-        finally:
-            server.kill()
+    with serve_site() as site:
+        return inspection_cost.run_in(site) + throughput(site) + memory(site)

@@ -5,35 +5,40 @@ import platform
 import re
 import subprocess
 import time
+from contextlib import closing
 from pathlib import Path
 
 from bench.back_ends import NO_PASST, PASST_MTU, BackEnd, Lab, find_passt, memory_of
 from bench.guests import output_of, sandbox
 from bench.network_page import RESULTS, Samples, targets
 from bench.report import judge
+from far_link import FarLink
 
 ROUNDS = int(os.environ.get("BULKHEAD_BENCH_ROUNDS", 19))
-SECONDS = {"out": 0.4, "in": 0.4, "round-trips": 0.2, "connections": 0.2, "datagrams": 0.2}
+SECONDS = {"out": 0.4, "in": 0.4, "round-trips": 0.2, "connections": 0.2, "crowds": 0.2,
+           "datagrams": 0.2}
+FAR_ROUNDS, FAR_SECONDS, FAR_ROUND_TRIP = 5, 2, 0.020
 FLOWS, IDLE_SECONDS = 10_000, 3
 
 
-def measure(back_end: BackEnd, trial: str) -> dict[str, float]:
+def measure(back_end: BackEnd, trial: str, duration: float) -> dict[str, float]:
     before = back_end.cpu_seconds()
-    count, seconds = back_end.ask(trial, SECONDS[trial])
+    count, seconds = back_end.ask(trial, duration)
     if trial in ("out", "in"):
         cpu = (back_end.cpu_seconds() - before) / count * 2**30
         return {trial: count * 8 / 1e9 / seconds} | ({f"cpu-{trial}": cpu} if cpu else {})
     return {trial: seconds / count * 1e6 if trial == "round-trips" else count / seconds}
 
 
-def interleave(back_ends: dict[str, BackEnd], trials: list[str]) -> Samples:
+def interleave(back_ends: dict[str, BackEnd], trials: dict[str, float],
+               rounds: int = ROUNDS) -> Samples:
     """Each round begins with another back end. The first only warms up."""
     samples: Samples = {name: {} for name in back_ends}
     names = list(back_ends)
-    for number in range(ROUNDS + 1):
-        for trial in trials:
+    for number in range(rounds + 1):
+        for trial, duration in trials.items():
             for name in names:
-                for key, value in measure(back_ends[name], trial).items():
+                for key, value in measure(back_ends[name], trial, duration).items():
                     samples[name].setdefault(key, []).extend([value] if number else [])
         names.append(names.pop(0))
     return samples
@@ -47,14 +52,23 @@ def with_guest(passt: str) -> Samples:
             guests["Bulkhead"] = lab.with_guest(lab.gate(default))
         return interleave(guests | {"passt, MTU 1500": lab.with_guest(lab.passt(1500)),
                                     "passt": lab.with_guest(lab.passt(PASST_MTU)),
-                                    "slirp": lab.slirp_guest(), "tap": lab.tap_guest()}, [*SECONDS])
+                                    "slirp": lab.slirp_guest(), "tap": lab.tap_guest()}, SECONDS)
 
 
 def without_vm(passt: str) -> Samples:
     with Lab(passt) as lab:
         return interleave({"Bulkhead": lab.without_vm(lab.gate(PASST_MTU)),
                            "passt": lab.without_vm(lab.passt(PASST_MTU)),
-                           "loopback": lab.loopback()}, [*SECONDS])
+                           "loopback": lab.loopback()}, SECONDS)
+
+
+def far() -> Samples:
+    with closing(FarLink(FAR_ROUND_TRIP / 2, is_fast=True)) as link, \
+            Lab(far_server=link.server) as lab:
+        return interleave({"Bulkhead, emulated guest": lab.with_guest(lab.gate(1500)),
+                           "Bulkhead, no VM": lab.without_vm(lab.gate(PASST_MTU)),
+                           "the host's own": lab.loopback()},
+                          {"out": FAR_SECONDS, "in": FAR_SECONDS}, FAR_ROUNDS)
 
 
 def crowded(passt: str) -> Samples:
@@ -64,7 +78,7 @@ def crowded(passt: str) -> Samples:
         before = memory_of(gate)
         gates["crowded"].ask("hold", FLOWS)
         grown = memory_of(gate) - before
-        samples = interleave(gates, ["out", "in"])
+        samples = interleave(gates, {way: SECONDS[way] for way in ("out", "in")})
     samples["crowded"]["bytes-per-flow"] = [grown / FLOWS]
     return samples
 
@@ -88,10 +102,12 @@ def idle(passt: str) -> Samples:
 def machine(passt: str) -> dict[str, object]:
     def version(program: str) -> str:
         said = subprocess.run([program, "--version"], capture_output=True, text=True)
-        return said.stdout.splitlines()[0] + (", without AVX2" if "non-AVX2" in said.stderr else "")
+        return said.stdout.splitlines()[0]
+    has_avx2 = Path(f"{passt}.avx2").exists() and " avx2 " in Path("/proc/cpuinfo").read_text()
     model = re.findall(r"model name\s*: (.*)", Path("/proc/cpuinfo").read_text())
     return {"processor": model[0] if model else platform.machine(), "cores": os.cpu_count(),
-            "kernel": platform.release().split("-")[0], "passt": version(passt),
+            "kernel": platform.release().split("-")[0],
+            "passt": version(passt) + (", with AVX2" if has_avx2 else ", without AVX2"),
             "qemu": version("qemu-system-x86_64").split(" (")[0].replace("emulator version ", "")}
 
 
@@ -101,7 +117,7 @@ def run() -> list[bool]:
         print(NO_PASST)
         return [False]
     results = {"guest": with_guest(passt), "no-vm": without_vm(passt), "flows": crowded(passt),
-               "idle": idle(passt)}
+               "far": far(), "idle": idle(passt)}
     RESULTS.write_text(json.dumps({"schema": 1, "machine": machine(passt), "results": results}))
     print(f"wrote {RESULTS}; `python3 -m bench.network_page` puts it into docs/performance.md")
     return [judge(*target) for target in targets(results)]

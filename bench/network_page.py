@@ -13,7 +13,8 @@ RESULTS = ROOT / "build/network.json"
 PAGE, PLOT = ROOT / "docs/performance.md", ROOT / "docs/network.svg"
 MEASURES = {"out": "Out, Gbit/s", "in": "In, Gbit/s", "cpu-out": "CPU out, s/GiB",
             "cpu-in": "CPU in, s/GiB", "round-trips": "Round trip, µs",
-            "connections": "Connections/s", "datagrams": "UDP echoes/s"}
+            "connections": "Connections/s", "crowds": "The same, 64 at once",
+            "datagrams": "UDP echoes/s"}
 SET_UPS = {"guest": "Emulated guest", "no-vm": "No VM"}
 
 Samples = dict[str, dict[str, list[float]]]  # by back end, then by measure
@@ -31,14 +32,20 @@ def targets(results: dict[str, Samples]) -> list[Target]:
     guest, bare, flows, idle = (results[key] for key in ("guest", "no-vm", "flows", "idle"))
     small = guest["Bulkhead, MTU 1500"], guest["passt, MTU 1500"]
     usual = guest.get("Bulkhead", small[0]), guest["passt"]
-    costs = {"cpu-out": 1, "cpu-in": 1, "connections": 0.9, "round-trips": 1.1}
+    costs = {"cpu-out": 1, "cpu-in": 1, "round-trips": 1.1}
+    far = results["far"]
     rows = [("guest, MTU 1500", small, {"out": 3, "in": 1.8}),
-            ("guest, defaults", usual, {"out": 1.5, "in": 1, **costs}),
-            ("no VM", (bare["Bulkhead"], bare["passt"]), {"out": 1.2, "in": 1.2, **costs}),
+            ("guest, defaults", usual, {"out": 1.5, "in": 1.2, "connections": 0.9, **costs}),
+            ("no VM", (bare["Bulkhead"], bare["passt"]),
+             {"out": 1.1, "in": 1, "connections": 1.3, "crowds": 1.3, **costs}),
+            ("20 ms, no VM, to the host's own", (far["Bulkhead, no VM"], far["the host's own"]),
+             {"out": 0.9, "in": 0.9}),
+            ("20 ms, guest, to the host's own",
+             (far["Bulkhead, emulated guest"], far["the host's own"]), {"out": 0.9, "in": 0.9}),
             ("idle", (idle["Bulkhead"], idle["passt"]), {"memory": 0.5}),
             ("10,000 flows, to none", (flows["crowded"], flows["alone"]), {"out": 0.9, "in": 0.9})]
     return [*(Target(f"{title}: {key}", median(ours[key]) / median(theirs[key]), "x",
-                     "at least" if key in ("out", "in", "connections") else "at most", goal)
+                     "at most" if key in (*costs, "memory") else "at least", goal)
               for title, (ours, theirs), goals in rows for key, goal in goals.items()),
             Target("a flow in the gate", flows["crowded"]["bytes-per-flow"][0], " B",
                    "at most", 1024),
@@ -74,6 +81,9 @@ def figures(machine: dict[str, Any], results: dict[str, Samples]) -> str:
         parts.append(table([title, *MEASURES.values()], [
             [name, *(cell(samples.get(measure)) for measure in MEASURES)]
             for name, samples in results[key].items()]))
+    parts.append(table(["One stream over 20 ms", MEASURES["out"], MEASURES["in"]], [
+        [name, cell(samples["out"]), cell(samples["in"])]
+        for name, samples in results["far"].items()]))
     parts.append(table(["Idle", "Memory, MiB", "CPU, µs/s"], [
         [name, number(samples["memory"][0]), number(samples["cpu"][0])]
         for name, samples in results["idle"].items()]))

@@ -27,7 +27,7 @@ AIMS = {
     "kernel_facts": "audit/kernel/changelog audit/kernel/identify audit/kernel/timeline",
     "messages": "wire/channel wire/gate_message wire/guest_message base/terminal_filter",
     "policy": "policy/*",
-    "profile": "operations/profile workspace/credentials",
+    "profile": "operations/profile_parse workspace/credentials",
     "report": "audit/json_skim audit/inventory/* audit/fleet/*",
     "rings": "gate/link/virtio_net gate/link/virtqueue",
     "specification": "operations/specification operations/option_values operations/option_writers",

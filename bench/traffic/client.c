@@ -10,7 +10,8 @@
 #include "traffic.h"
 
 enum {
-    DATAGRAMS_IN_FLIGHT = 32
+    DATAGRAMS_IN_FLIGHT = 32,
+    CROWD_SIZE = 64
 };
 
 static double began;
@@ -70,17 +71,32 @@ static size_t round_trips(double seconds)
     return count;
 }
 
+static void hear_greeting(int connection)
+{
+    receive_some(connection);
+    while (stack_receive(connection) > 0)
+        continue;
+    stack_close(connection);
+}
+
 static size_t connections(double seconds)
 {
     size_t count = 0;
-    for (; goes_on(count, seconds); count++) {
-        int connection = stack_connect(GREETER);
-        receive_some(connection);
-        while (stack_receive(connection) > 0)
-            continue;
-        stack_close(connection);
-    }
+    for (; goes_on(count, seconds); count++)
+        hear_greeting(stack_connect(GREETER));
     return count;
+}
+
+static size_t crowds(double seconds)
+{
+    int crowd[CROWD_SIZE];
+    size_t begun = 0, ended = 0;
+    do {
+        for (; begun - ended < CROWD_SIZE && goes_on(begun, seconds); begun++)
+            crowd[begun % CROWD_SIZE] = stack_begin_connecting(GREETER);
+        hear_greeting(crowd[ended++ % CROWD_SIZE]);
+    } while (ended < begun);
+    return ended;
 }
 
 static size_t datagrams(double seconds)
@@ -108,9 +124,13 @@ int main(int argc, char **argv)
     static const struct {
         const char *name;
         size_t (*run)(double amount);
-    } trials[] = {{"out", bytes_out},           {"in", bytes_in},
-                  {"round-trips", round_trips}, {"connections", connections},
-                  {"datagrams", datagrams},     {"hold", hold}};
+    } trials[] = {{"out", bytes_out},
+                  {"in", bytes_in},
+                  {"round-trips", round_trips},
+                  {"connections", connections},
+                  {"crowds", crowds},
+                  {"datagrams", datagrams},
+                  {"hold", hold}};
     struct in_addr server;
     if (argc < 2 || inet_pton(AF_INET, argv[1], &server) != 1)
         errx(2, "the first argument is the server's IPv4 address");

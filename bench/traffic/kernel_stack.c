@@ -1,4 +1,6 @@
 #include <err.h>
+#include <errno.h>
+#include <fcntl.h>
 #include <netinet/in.h>
 #include <unistd.h>
 
@@ -12,7 +14,7 @@ static int dial(int type, enum service service)
 {
     struct sockaddr_in address = {AF_INET, htons(service), .sin_addr = {htonl(server_address)}};
     int fd = socket(AF_INET, type, 0);
-    if (connect(fd, (struct sockaddr *)&address, sizeof address) < 0)
+    if (connect(fd, (struct sockaddr *)&address, sizeof address) < 0 && errno != EINPROGRESS)
         err(1, "connect");
     return fd;
 }
@@ -29,6 +31,13 @@ void stack_open(uint32_t server, char **arguments)
 int stack_connect(enum service service)
 {
     return dial(SOCK_STREAM, service);
+}
+
+int stack_begin_connecting(enum service service)
+{
+    int connection = dial(SOCK_STREAM | SOCK_NONBLOCK, service);
+    fcntl(connection, F_SETFL, 0);
+    return connection;
 }
 
 void stack_send(int connection, size_t length)

@@ -204,7 +204,7 @@ void stack_open(uint32_t server, char **arguments)
     mtu = (uint32_t)strtoul(arguments[1], NULL, 10);
 }
 
-int stack_connect(enum service service)
+int stack_begin_connecting(enum service service)
 {
     static uint32_t count;
     struct connection *connection;
@@ -213,11 +213,18 @@ int stack_connect(enum service service)
     while (connection->service);
     uint32_t first = count << 12;
     *connection = (struct connection){service, first, first, .queued = first + 1};
-    while (!connection->open)
-        await_news(connection);
     transmit(connection);
-    driver_flush();
     return (int)(connection - connections);
+}
+
+int stack_connect(enum service service)
+{
+    int port = stack_begin_connecting(service);
+    while (!connections[port].open)
+        await_news(&connections[port]);
+    transmit(&connections[port]);
+    driver_flush();
+    return port;
 }
 
 void stack_send(int port, size_t length)

@@ -25,6 +25,8 @@ enum {
  * A failure ends the process. */
 void stack_open(uint32_t server, char **arguments);
 int stack_connect(enum service service);
+/* The same without waiting, for a connection that only receives. */
+int stack_begin_connecting(enum service service);
 void stack_send(int connection, size_t length);
 /* Returns 0 at the end of the stream. */
 size_t stack_receive(int connection);

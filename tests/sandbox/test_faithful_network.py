@@ -11,7 +11,7 @@ import pytest
 
 import prepare_secrets
 import world
-from support.far_link import FarLink
+from far_link import FarLink
 from support.inspected import API, VALUE, Wire, certificate, server_context
 from support.kept import inside, start, succeed
 from support.product import ACCEL, assert_refused
