@@ -44,6 +44,7 @@ def serve_site() -> Iterator[Path]:
             mkdir workspace; cp site.pem workspace""", shell=True, cwd=directory, check=True,
                        capture_output=True)
         with serve_nginx(Path(directory), "site",
-                         f"server {{ listen {world.SERVER}:{PORT} ssl http2; dav_methods PUT; }}",
+                         f"""server {{ listen {world.SERVER}:{PORT} ssl http2; dav_methods PUT;
+                             http2_body_preread_size 1m; client_body_buffer_size 1m; }}""",
                          "nsenter", "--net=/run/netns/world"):
             yield Path(directory)

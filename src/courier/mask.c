@@ -29,12 +29,45 @@ static void cover_needle(const struct needle *needle, const uint8_t *raw, uint8_
 }
 
 /* Searching the untouched text finds echoes that overlap. */
-static void cover(const struct mask *mask, const uint8_t *raw, uint8_t *shown, size_t length)
+static void cover_all_needles(const struct mask *mask, const uint8_t *raw, uint8_t *shown,
+                              size_t length)
 {
     const struct held_secret *secret;
     FOR_EACH_SECRET (mask, secret)
         for (size_t i = 0; i < COUNT_OF(secret->needles) && secret->needles[i].text; i++)
             cover_needle(&secret->needles[i], raw, shown, length);
+}
+
+/* The fewest token characters in a row that could be an echo; 0 if an echo may have others. */
+static size_t shortest_run(const struct mask *mask)
+{
+    const struct held_secret *secret;
+    size_t shortest = SIZE_MAX;
+    FOR_EACH_SECRET (mask, secret)
+        for (size_t i = 0; i < COUNT_OF(secret->needles) && secret->needles[i].text; i++)
+            shortest = MIN(shortest, secret->is_irregular ? 0 : secret->needles[i].length);
+    return shortest;
+}
+
+/* Most bodies have few runs so long, and looking at one byte in `stride` misses none of them. */
+static void cover(const struct mask *mask, const uint8_t *raw, uint8_t *shown, size_t length)
+{
+    size_t stride = shortest_run(mask);
+    if (stride == 0 || stride > length) {
+        cover_all_needles(mask, raw, shown, length);
+        return;
+    }
+    for (size_t at = stride - 1; at < length; at += stride) {
+        size_t start = at;
+        if (!is_token_character(raw[at]))
+            continue;
+        while (start > 0 && is_token_character(raw[start - 1]))
+            start--;
+        while (at < length && is_token_character(raw[at]))
+            at++;
+        if (at - start >= stride)
+            cover_all_needles(mask, raw + start, shown + start, at - start);
+    }
 }
 
 void mask_whole(const struct mask *mask, uint8_t *bytes, size_t length)

@@ -30,12 +30,6 @@ bool base64_decode(const char *text, struct buffer *out)
     return true;
 }
 
-bool is_token_character(uint8_t c)
-{
-    return (c >= '0' && c <= '9') || ((c | 0x20) >= 'a' && (c | 0x20) <= 'z') ||
-           (c && strchr("+/=-_.~", c));
-}
-
 /* The digits that depend on the value alone, when `offset` bytes of a group come before it. */
 static struct needle encoded_needle(const char *value, size_t offset)
 {

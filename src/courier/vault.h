@@ -46,7 +46,15 @@ uint64_t vault_masked_secrets_of(const struct vault *vault, const char *name);
 /* Its one header is set on every request, and it has no placeholder. */
 bool secret_is_imposed(const struct held_secret *secret);
 bool secret_is_available(const struct held_secret *secret);
-bool is_token_character(uint8_t c);
+
+static inline bool is_token_character(uint8_t c)
+{
+    static const bool table[256] = {
+        ['0' ... '9'] = true, ['A' ... 'Z'] = true, ['a' ... 'z'] = true, ['+'] = true,
+        ['/'] = true,         ['='] = true,         ['-'] = true,         ['_'] = true,
+        ['.'] = true,         ['~'] = true};
+    return table[c];
+}
 
 void base64_encode(const void *bytes, size_t length, struct buffer *out);
 MUST_CHECK bool base64_decode(const char *text, struct buffer *out);

@@ -12,6 +12,7 @@
 enum {
     READ_STEP = 64 * KIB,
     INPUT_ENOUGH = MAX(HTTP_HEAD_MAX, HTTP_DATA_MAX) + KIB,
+    GATHERED_MAX = 64 * KIB,
     NOT_NOW = -2,
 };
 
@@ -30,13 +31,43 @@ void transport_note(struct transport *transport, uint32_t events)
     transport->reset |= (events & EPOLLERR) != 0;
 }
 
-/* Unlike a socket BIO, this one makes no call but read and write. */
+/* TLS writes each record by itself, and a write costs more than sealing 16 KiB does. */
+static int write_record(BIO *bio, const char *bytes, int length)
+{
+    struct transport *transport = BIO_get_data(bio);
+    BIO_clear_retry_flags(bio);
+    if (transport->gathers_records || transport->records.length) {
+        buffer_append(&transport->records, bytes, (size_t)length);
+        return length;
+    }
+    ssize_t count = write(transport->watch.fd, bytes, (size_t)length);
+    if (count < 0 && errno == EAGAIN)
+        BIO_set_retry_write(bio);
+    return (int)count;
+}
+
+static long answer_control(BIO *bio, int command, long number, void *pointer)
+{
+    (void)bio;
+    (void)number;
+    (void)pointer;
+    return command == BIO_CTRL_FLUSH;
+}
+
+/* Unlike a socket BIO, these make no call but read and write. */
 void transport_secure(struct transport *transport, SSL_CTX *context)
 {
-    BIO *bio = BIO_new_fd(transport->watch.fd, BIO_NOCLOSE);
+    static BIO_METHOD *writing;
+    if (!writing)
+        INVARIANT((writing = BIO_meth_new(BIO_TYPE_SOURCE_SINK, "transport")) &&
+                  BIO_meth_set_write(writing, write_record) &&
+                  BIO_meth_set_ctrl(writing, answer_control));
+    BIO *reader = BIO_new_fd(transport->watch.fd, BIO_NOCLOSE), *writer = BIO_new(writing);
     transport->tls = SSL_new(context);
-    INVARIANT(bio && transport->tls);
-    SSL_set_bio(transport->tls, bio, bio);
+    INVARIANT(reader && writer && transport->tls);
+    BIO_set_data(writer, transport);
+    BIO_set_init(writer, true);
+    SSL_set_bio(transport->tls, reader, writer);
 }
 
 static ssize_t outcome_of(const struct transport *transport, ssize_t count)
@@ -57,7 +88,8 @@ bool transport_read(struct transport *transport)
     bool moved = false;
     while (transport->may_read && !transport->ended && transport->in.length < INPUT_ENOUGH) {
         size_t step = transport->tls ? SSL3_RT_MAX_PLAIN_LENGTH : READ_STEP;
-        uint8_t *space = buffer_reserve(&transport->in, step);
+        /* Room for a whole burst at once, since growing it bit by bit would copy it again. */
+        uint8_t *space = buffer_reserve(&transport->in, READ_STEP);
         ssize_t count =
             outcome_of(transport, transport->tls ? SSL_read(transport->tls, space, (int)step)
                                                  : read(transport->watch.fd, space, step));
@@ -71,32 +103,57 @@ bool transport_read(struct transport *transport)
     return moved;
 }
 
-bool transport_write(struct transport *transport)
+static void write_once(struct transport *transport, struct buffer *bytes)
+{
+    ssize_t count = write(transport->watch.fd, buffer_bytes(bytes), bytes->length);
+    transport->may_write = count >= 0 || errno != EAGAIN;
+    transport->deaf = count <= 0 && transport->may_write;
+    if (transport->deaf)
+        end_if_out_of_memory();
+    buffer_consume(bytes, (size_t)MAX(count, 0));
+}
+
+static void seal_records(struct transport *transport)
 {
     struct buffer *out = &transport->out;
-    size_t before = out->length;
-    while (transport->may_write && out->length && !transport->deaf && !transport->shut) {
-        errno = 0;
-        ssize_t count = outcome_of(
-            transport, transport->tls
-                           ? SSL_write(transport->tls, buffer_bytes(out), (int)out->length)
-                           : write(transport->watch.fd, buffer_bytes(out), out->length));
+    buffer_reserve(&transport->records, GATHERED_MAX);
+    transport->gathers_records = true;
+    while (transport->may_write && !transport->deaf && out->length &&
+           transport->records.length < GATHERED_MAX) {
+        ssize_t count =
+            outcome_of(transport, SSL_write(transport->tls, buffer_bytes(out), (int)out->length));
         transport->may_write = count != NOT_NOW;
         transport->deaf = count == 0 || count == -1;
-        if (transport->deaf)
-            end_if_out_of_memory();
         buffer_consume(out, (size_t)MAX(count, 0));
-        transport->sent += (size_t)MAX(count, 0);
     }
+    transport->gathers_records = false;
+}
+
+bool transport_write(struct transport *transport)
+{
+    struct buffer *out = &transport->out, *records = &transport->records;
+    size_t before = out->length, records_before = records->length;
+    while (transport->may_write && (out->length || records->length) && !transport->deaf &&
+           !transport->shut) {
+        if (records->length)
+            write_once(transport, records);
+        else if (transport->tls)
+            seal_records(transport);
+        else
+            write_once(transport, out);
+    }
+    transport->sent += before - out->length;
     /* A server that stops listening may still have said why, so this is not the end. */
-    if (transport->deaf || transport->shut)
+    if (transport->deaf || transport->shut) {
         buffer_consume(out, out->length);
-    return out->length != before;
+        buffer_consume(records, records->length);
+    }
+    return out->length != before || records->length != records_before;
 }
 
 bool transport_shut(struct transport *transport, bool cleanly)
 {
-    if (transport->shut || transport->out.length)
+    if (transport->shut || transport->out.length || transport->records.length)
         return false;
     if (transport->tls && cleanly && !transport->deaf && !transport->failed) {
         int status = SSL_shutdown(transport->tls);
@@ -114,6 +171,8 @@ void transport_rest(struct transport *transport)
         buffer_free(&transport->in);
     if (transport->out.length == 0)
         buffer_free(&transport->out);
+    if (transport->records.length == 0)
+        buffer_free(&transport->records);
 }
 
 void transport_close(struct transport *transport, struct loop *loop)
@@ -121,6 +180,7 @@ void transport_close(struct transport *transport, struct loop *loop)
     SSL_free(transport->tls);
     buffer_free(&transport->in);
     buffer_free(&transport->out);
+    buffer_free(&transport->records);
     if (transport->watch.ready)
         watch_close(loop, &transport->watch);
     *transport = (struct transport){.sent = transport->sent, .received = transport->received};
@@ -148,8 +208,9 @@ __attribute__((constructor)) static void end_when_memory_runs_out(void)
 
 SSL_CTX *transport_prepare(const SSL_METHOD *method)
 {
-    /* Buffers come and go with every burst, and should not cost a mapping each time. */
+    /* Buffers come and go with every burst, and should not cost fresh pages each time. */
     mallopt(M_MMAP_THRESHOLD, MIB);
+    mallopt(M_TRIM_THRESHOLD, 4 * MIB);
     tzset(); /* or the first gmtime() opens a file */
     SSL_CTX *context = SSL_CTX_new(method);
     INVARIANT(context && SSL_CTX_set_min_proto_version(context, TLS1_2_VERSION));

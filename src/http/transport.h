@@ -10,6 +10,8 @@ struct transport {
     struct watch watch; /* edge-triggered */
     SSL *tls;
     struct buffer in, out;
+    struct buffer records; /* what TLS has taken from `out`, until it is written */
+    bool gathers_records;
     bool may_read, may_write;
     bool ended, failed;  /* the input; it fails when it ends in an error */
     bool hung_up, reset; /* known at once, whatever is still unread */

@@ -8,7 +8,7 @@
 enum {
     /* Without SO_PEEK_OFF every peek copies all that is in flight again. */
     IN_FLIGHT_MAX_REREADING = 256 * KIB,
-    BURST_FRAMES = 8,
+    BURST_FRAMES = 32,
     STREAMING_MIN = 16 * KIB,
     LENT_MIN = 6, /* less would need padding */
 
