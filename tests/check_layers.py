@@ -5,7 +5,7 @@ from pathlib import Path
 
 # Lowest first. Folders on one line may not include each other.
 LAYERS = ["base", "download frame qemu_shim", "wire", "events policy jail", "http",
-          "unpacker init inspector courier", "gate", "image", "workspace", "store",
+          "unpacker init inspector courier remote", "gate", "image", "workspace", "store",
           "job vmm network", "supervisor", "operations", "api audit mcp git_remote",
           "recovery", "fleet", "cli"]
 HEIGHT = {folder: height for height, line in enumerate(LAYERS) for folder in line.split()}

@@ -12,6 +12,7 @@ import prepare
 import prepare_secrets
 import world
 from support.api import api  # noqa: F401
+from support.fleet import cluster, fleet  # noqa: F401
 from support.inspected_fixtures import stage  # noqa: F401
 from support.name_server import name_server  # noqa: F401
 from support.nomad_mock import nomad  # noqa: F401

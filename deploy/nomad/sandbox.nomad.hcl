@@ -1,4 +1,4 @@
-# Runs one command in a sandbox for each dispatch: `bulkhead fleet run -- COMMAND`.
+# Runs one sandbox for each dispatch, for `bulkhead fleet run` and `bulkhead serve --fleet`.
 # For sandboxes of another size, register it again under another name.
 
 variable "name" {
@@ -31,6 +31,11 @@ variable "memory" {
   default     = 1024
 }
 
+variable "memory_for_clones" {
+  description = "More for each task, in MiB: the API's forks and snapshots' clones run in their source's"
+  default     = 0
+}
+
 variable "disk" {
   description = "The guest's disk, in MiB"
   default     = 8192
@@ -41,6 +46,12 @@ variable "run_options" {
   type        = list(string)
   default = ["--accel", "kvm", "--quarantine-on-fault", "--deny", "127.0.0.0/8", "--deny", "[::1]",
   "--deny", "169.254.0.0/16"]
+}
+
+variable "identity_audiences" {
+  description = "If any, each task gets an identity for them, which a --secret-command can exchange"
+  type        = list(string)
+  default     = []
 }
 
 job "bulkhead-sandbox" {
@@ -85,6 +96,11 @@ job "bulkhead-sandbox" {
       unlimited      = false
     }
 
+    # Only the key that came with the dispatch can connect here.
+    network {
+      port "listener" {}
+    }
+
     task "run" {
       driver       = "raw_exec"
       user         = var.user
@@ -105,10 +121,21 @@ job "bulkhead-sandbox" {
         BULKHEAD_HOME = var.home
       }
 
+      # In secrets/nomad_bulkhead.jwt, which Nomad renews and serves to nobody.
+      dynamic "identity" {
+        for_each = length(var.identity_audiences) > 0 ? [1] : []
+        content {
+          name = "bulkhead"
+          aud  = var.identity_audiences
+          file = true
+          ttl  = "10m"
+        }
+      }
+
       resources {
         cpu = var.cpus * 1000
         # QEMU, the gate and the supervisor need some of their own.
-        memory = var.memory + 256
+        memory = var.memory + 256 + var.memory_for_clones
       }
     }
   }

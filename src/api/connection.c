@@ -260,16 +260,22 @@ void reply_failure(struct connection *connection, const struct error *error)
         [ERROR_FAILED] = 500,      [ERROR_INVALID] = 400,     [ERROR_NOT_FOUND] = 404,
         [ERROR_EXISTS] = 409,      [ERROR_NOT_RUNNING] = 409, [ERROR_BUSY] = 429,
         [ERROR_QUARANTINED] = 403, [ERROR_CONFLICT] = 409,    [ERROR_DAMAGED] = 500,
-        [ERROR_NO_SPACE] = 507};
+        [ERROR_NO_SPACE] = 507,    [ERROR_LOST] = 410};
     reply_error(connection, statuses[error->code], "%s", error->text);
+}
+
+bool reply_head(struct connection *connection, struct http_message *head, const char *type,
+                const struct field *header)
+{
+    AUTO_BUFFER struct buffer out = {0};
+    connection->is_last |= !connection->body_has_ended;
+    write_head(connection, head, type, header, &out);
+    return connection_write(connection, buffer_bytes(&out), out.length);
 }
 
 bool reply_begin(struct connection *connection, uint16_t status, const char *type)
 {
-    AUTO_BUFFER struct buffer out = {0};
-    connection->is_last |= !connection->body_has_ended;
-    write_head(connection, &(struct http_message){.status = status}, type, NULL, &out);
-    return connection_write(connection, buffer_bytes(&out), out.length);
+    return reply_head(connection, &(struct http_message){.status = status}, type, NULL);
 }
 
 bool reply_piece(struct connection *connection, const void *bytes, size_t length)

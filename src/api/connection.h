@@ -51,6 +51,9 @@ void reply_error(struct connection *connection, uint16_t status, const char *for
     PRINTF_LIKE(3);
 /* With the status that fits its code. */
 void reply_failure(struct connection *connection, const struct error *error);
+/* Only the head. A body that has a type and no length is to be chunked. */
+bool reply_head(struct connection *connection, struct http_message *head, const char *type,
+                const struct field *header);
 /* In pieces, of which an empty one is the last. */
 bool reply_begin(struct connection *connection, uint16_t status, const char *type);
 bool reply_piece(struct connection *connection, const void *bytes, size_t length);

@@ -59,6 +59,9 @@ static int launch(const void *context)
     silence_notices();
     new.plan.access = launching->given->plan.access;
     new.plan.machine.accelerator = launching->given->plan.machine.accelerator;
+    /* Only the job of a fleet can set these two. */
+    new.plan.session.timeout_ms = launching->given->plan.session.timeout_ms;
+    new.plan.max_flows = launching->given->plan.max_flows;
     secrets_renew_placeholders(&new.plan.access.secrets);
     if (value_at(request, "narrowing")) {
         describe_new(launching->given, request, &new, &ignored);

@@ -4,10 +4,35 @@
 #include <openssl/crypto.h>
 #include <unistd.h>
 
+#include "api/scope.h"
 #include "base/digest.h"
 #include "base/home.h"
 
 #define SUFFIX ".json"
+#define TASKS_FOLDER "api/tasks"
+
+static char own_scope[SCOPE_SIZE];
+
+void ledger_set_scope(const char *scope)
+{
+    text_format(own_scope, sizeof own_scope, "%s", scope);
+}
+
+void ledger_remove_scope(void)
+{
+    char path[PATH_MAX];
+    struct error ignored;
+    AUTO_CLOSE int tasks =
+        home_path(HOME_STATE, TASKS_FOLDER, path, &ignored) ? open_directory(AT_FDCWD, path) : -1;
+    remove_tree(tasks, own_scope);
+}
+
+json_t *ledger_new_id(char letter)
+{
+    char prefix[1 + SCOPE_SIZE];
+    text_format(prefix, sizeof prefix, "%c%s", letter, own_scope);
+    return ledger_random_text(prefix, ID_RANDOM_BYTES);
+}
 
 json_t *ledger_random_text(const char *prefix, size_t bytes)
 {
@@ -29,13 +54,13 @@ bool ledger_token_matches(const char *given, const char *token)
 bool ledger_path(enum ledger ledger, const char *id, const char *suffix, char out[PATH_MAX],
                  struct error *error)
 {
-    char name[NAME_MAX];
+    char name[NAME_MAX], folder[NAME_MAX];
     if (id && (!*id || id[strspn(id, "abcdefghijklmnopqrstuvwxyz0123456789")] ||
                !text_format(name, sizeof name, "%s%s", id, suffix)))
         return fail_as(ERROR_INVALID, error, "that is not an ID");
-    return home_directory(HOME_STATE,
-                          ledger == LEDGER_SANDBOXES ? "api/sandboxes" : "api/templates", out,
-                          error) &&
+    text_format(folder, sizeof folder, "%s%s/%s", *own_scope ? TASKS_FOLDER "/" : "api", own_scope,
+                ledger == LEDGER_SANDBOXES ? "sandboxes" : "templates");
+    return home_directory(HOME_STATE, folder, out, error) &&
            (!id || path_join(out, out, name, error));
 }
 

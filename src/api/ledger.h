@@ -18,6 +18,11 @@ enum ledger {
     LEDGER_TEMPLATES
 };
 
+/* For a task on a fleet, which has a folder of its own; see scope.h. Call it first. */
+void ledger_set_scope(const char *scope);
+void ledger_remove_scope(void);
+
+json_t *ledger_new_id(char letter);
 /* Of so many random bytes, after `prefix`. */
 json_t *ledger_random_text(const char *prefix, size_t bytes);
 /* In constant time. Nothing matches an empty one. */

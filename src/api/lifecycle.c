@@ -78,7 +78,7 @@ bool sandbox_create(struct sandbox *sandbox, const struct server *server, const 
 {
     struct error ignored;
     json_t *entry = json_pack(
-        "{so so so sO sb}", "id", ledger_random_text("i", 12), "token", ledger_random_text("", 24),
+        "{so so so sO sb}", "id", ledger_new_id('i'), "token", ledger_random_text("", 24),
         "traffic_token", ledger_random_text("", 24), "network", egress->shown, "is_starting", true);
     const char *id = text_at(entry, "id");
     *sandbox = (struct sandbox){.entry = entry, .is_locked = ledger_lock(id, true)};

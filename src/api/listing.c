@@ -1,5 +1,6 @@
 /* Lists of sandboxes and of snapshots, with their filters and pages. */
 #include "api/form.h"
+#include "api/holdings.h"
 #include "api/routes.h"
 #include "base/units.h"
 
@@ -64,36 +65,21 @@ static bool is_wanted(const json_t *query, const char *name, const char *value)
     return !*text_at(query, name) || text_equal(text_at(query, name), value);
 }
 
-/* By name, for all of them in one pass over the registry. */
-static json_t *find_states(struct error *error)
-{
-    AUTO_JSON json_t *records = registry_list(error);
-    json_t *states = records ? json_object() : NULL;
-    size_t index;
-    const json_t *record;
-    json_array_foreach (records, index, record)
-        json_object_set(states, text_at(record, "name"), value_at(record, "state"));
-    return states;
-}
-
 bool list_sandboxes(struct request *request, struct error *error)
 {
     const json_t *query = request->connection->query, *entry;
     const char *wanted = text_at(query, "state"), *after = text_at(query, "startedAfter");
     AUTO_JSON json_t *filter = form_parse_query(text_at(query, "metadata"));
-    AUTO_JSON json_t *entries = ledger_list(LEDGER_SANDBOXES), *rows = json_array();
-    AUTO_JSON json_t *states = find_states(error);
+    AUTO_JSON json_t *holdings = holdings_of(request->server, error), *rows = json_array();
     uint64_t since = 0;
     size_t index;
-    if (!states)
+    if (!holdings)
         return false;
     if (*after && !parse_moment(after, &since, error))
         return fail_as(ERROR_INVALID, error, "startedAfter: %s", error->text);
-    json_array_foreach (entries, index, entry) {
-        const json_t *state = json_object_get(states, text_at(entry, "id"));
-        bool runs = text_equal(text_of(state), "running");
-        if (state && !flag_at(entry, "is_starting") && !flag_at(entry, "is_builder") &&
-            (!*wanted || strstr(wanted, runs ? "running" : "paused")) &&
+    json_array_foreach (value_at(holdings, "sandboxes"), index, entry) {
+        bool runs = flag_at(entry, "runs");
+        if ((!*wanted || strstr(wanted, runs ? "running" : "paused")) &&
             (uint64_t)number_at(entry, "started_ms") >= since &&
             is_wanted(query, "template", text_at(entry, "template")) && has_metadata(entry, filter))
             add_row(rows, number_at(entry, "started_ms"), entry,
@@ -105,11 +91,12 @@ bool list_sandboxes(struct request *request, struct error *error)
 
 bool list_snapshots(struct request *request, struct error *error)
 {
-    (void)error;
     const json_t *query = request->connection->query, *entry;
-    AUTO_JSON json_t *entries = ledger_list(LEDGER_TEMPLATES), *rows = json_array();
+    AUTO_JSON json_t *holdings = holdings_of(request->server, error), *rows = json_array();
     size_t index;
-    json_array_foreach (entries, index, entry)
+    if (!holdings)
+        return false;
+    json_array_foreach (value_at(holdings, "templates"), index, entry)
         if (*text_at(entry, "source") && text_equal(text_at(entry, "status"), "ready") &&
             is_wanted(query, "sandboxID", text_at(entry, "source")) &&
             is_wanted(query, "name", text_in(value_at(entry, "names"), 0)))

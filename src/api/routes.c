@@ -16,7 +16,7 @@ enum {
 
 static const struct route {
     const char *method, *path;
-    handler *handle;
+    handler *handle, *handle_at_front;
     enum {
         NEEDS_KEY,
         READS_SANDBOX, /* these two need it as well */
@@ -24,26 +24,26 @@ static const struct route {
         IS_SIGNED, /* which the handler checks */
     } needs;
 } routes[] = {
-    {"POST", "/sandboxes", create_sandbox, NEEDS_KEY},
-    {"GET", "/sandboxes", list_sandboxes, NEEDS_KEY},
-    {"GET", "/sandboxes/*", describe_sandbox, READS_SANDBOX},
-    {"DELETE", "/sandboxes/*", kill_sandbox, LOCKS_SANDBOX},
-    {"POST", "/sandboxes/*/timeout", set_timeout, LOCKS_SANDBOX},
-    {"POST", "/sandboxes/*/connect", connect_sandbox, LOCKS_SANDBOX},
-    {"POST", "/sandboxes/*/resume", connect_sandbox, LOCKS_SANDBOX},
-    {"POST", "/sandboxes/*/pause", pause_sandbox, LOCKS_SANDBOX},
-    {"PUT", "/sandboxes/*/network", set_network, LOCKS_SANDBOX},
-    {"GET", "/sandboxes/*/metrics", send_metrics, READS_SANDBOX},
-    {"POST", "/sandboxes/*/snapshots", create_snapshot, LOCKS_SANDBOX},
-    {"POST", "/sandboxes/*/fork", fork_sandbox, LOCKS_SANDBOX},
-    {"GET", "/snapshots", list_snapshots, NEEDS_KEY},
-    {"POST", "/templates", request_build, NEEDS_KEY},
-    {"GET", "/templates/aliases/*", find_alias, NEEDS_KEY},
-    {"DELETE", "/templates/*", delete_template, NEEDS_KEY},
-    {"GET", "/templates/*/files/*", offer_upload, NEEDS_KEY},
-    {"PUT", "/uploads/*/*", take_upload, IS_SIGNED},
-    {"POST", "/templates/*/builds/*", start_build, NEEDS_KEY},
-    {"GET", "/templates/*/builds/*/status", report_build, NEEDS_KEY},
+    {"POST", "/sandboxes", create_sandbox, forward_creation, NEEDS_KEY},
+    {"GET", "/sandboxes", list_sandboxes, list_sandboxes, NEEDS_KEY},
+    {"GET", "/sandboxes/*", describe_sandbox, forward_by_id, READS_SANDBOX},
+    {"DELETE", "/sandboxes/*", kill_sandbox, forward_kill, LOCKS_SANDBOX},
+    {"POST", "/sandboxes/*/timeout", set_timeout, forward_by_id, LOCKS_SANDBOX},
+    {"POST", "/sandboxes/*/connect", connect_sandbox, forward_by_id, LOCKS_SANDBOX},
+    {"POST", "/sandboxes/*/resume", connect_sandbox, forward_by_id, LOCKS_SANDBOX},
+    {"POST", "/sandboxes/*/pause", pause_sandbox, forward_by_id, LOCKS_SANDBOX},
+    {"PUT", "/sandboxes/*/network", set_network, forward_by_id, LOCKS_SANDBOX},
+    {"GET", "/sandboxes/*/metrics", send_metrics, forward_metrics, READS_SANDBOX},
+    {"POST", "/sandboxes/*/snapshots", create_snapshot, forward_by_id, LOCKS_SANDBOX},
+    {"POST", "/sandboxes/*/fork", fork_sandbox, forward_by_id, LOCKS_SANDBOX},
+    {"GET", "/snapshots", list_snapshots, list_snapshots, NEEDS_KEY},
+    {"POST", "/templates", request_build, forward_build, NEEDS_KEY},
+    {"GET", "/templates/aliases/*", find_alias, find_alias, NEEDS_KEY},
+    {"DELETE", "/templates/*", delete_template, forward_deletion, NEEDS_KEY},
+    {"GET", "/templates/*/files/*", offer_upload, forward_by_id, NEEDS_KEY},
+    {"PUT", "/uploads/*/*", take_upload, forward_by_id, IS_SIGNED},
+    {"POST", "/templates/*/builds/*", start_build, forward_by_id, NEEDS_KEY},
+    {"GET", "/templates/*/builds/*/status", report_build, forward_by_id, NEEDS_KEY},
 };
 
 static bool matches(const char *pattern, const char *path, struct strings *parameters)
@@ -79,6 +79,12 @@ static void refuse(struct connection *connection, uint16_t status, const char *w
     reply_error(connection, status, "%s", why);
 }
 
+bool request_is_secure(const struct request *request)
+{
+    return request->server->tls ||
+           text_equal(request_header(request->connection, "x-forwarded-proto"), "https");
+}
+
 static bool has_key(const struct request *request)
 {
     const char *key = request_header(request->connection, "x-api-key");
@@ -107,10 +113,12 @@ static void serve_control(struct request *request)
         request->parameters[i] = parameters.items[i];
     if (route->needs != IS_SIGNED && !(request->body = request_read_json(connection)))
         return;
-    bool names_sandbox = route->needs == READS_SANDBOX || route->needs == LOCKS_SANDBOX;
+    bool is_front = request->server->settings->front != NULL;
+    bool names_sandbox =
+        !is_front && (route->needs == READS_SANDBOX || route->needs == LOCKS_SANDBOX);
     if ((names_sandbox && !sandbox_open(&request->sandbox, parameters.items[0],
                                         route->needs == LOCKS_SANDBOX, &error)) ||
-        !route->handle(request, &error))
+        !(is_front ? route->handle_at_front : route->handle)(request, &error))
         reply_failure(connection, &error);
 }
 
@@ -150,6 +158,18 @@ static bool wake(struct sandbox *sandbox, const char *id, struct error *error)
     return is_awake;
 }
 
+static void serve_sandbox_at_front(struct request *request, const char *id, uint16_t port)
+{
+    struct error error;
+    if (forward_to_sandbox(request, id, port != ENVD_PORT && port != INTERPRETER_PORT, &error))
+        return;
+    request->connection->is_last = true;
+    if (error.code == ERROR_NOT_FOUND)
+        say_not_found(request->connection, id);
+    else
+        reply_failure(request->connection, &error);
+}
+
 static void serve_sandbox(struct request *request, const char *id, uint16_t port)
 {
     struct connection *connection = request->connection;
@@ -157,6 +177,10 @@ static void serve_sandbox(struct request *request, const char *id, uint16_t port
     const char *path = buffer_text(&connection->path);
     bool asks_for_health = port == ENVD_PORT && text_equal(path, "/health");
     struct error error;
+    if (request->server->settings->front) {
+        serve_sandbox_at_front(request, id, port);
+        return;
+    }
     if (!sandbox_open(sandbox, id, false, &error)) {
         say_not_found(connection, id);
         return;
@@ -182,6 +206,10 @@ static void serve_sandbox(struct request *request, const char *id, uint16_t port
 /* Such a URL names no sandbox, so each one's token is tried. */
 static void serve_signed_files(struct request *request)
 {
+    if (request->server->settings->front) {
+        refuse(request->connection, 501, "on a fleet, a signed URL needs the name 49983-ID.DOMAIN");
+        return;
+    }
     AUTO_JSON json_t *entries = ledger_list(LEDGER_SANDBOXES);
     size_t index;
     const json_t *entry;
@@ -239,13 +267,14 @@ static void dispatch(struct request *request)
 }
 
 /* The alarm ends the process, however slowly a head comes. */
-void routes_serve(const struct server *server, int fd)
+int routes_serve_client(const void *context)
 {
+    const struct server *server = context;
     struct connection connection;
     signal(SIGPIPE, SIG_IGN);
     silence_notices();
     alarm(FIRST_HEAD_SECONDS);
-    bool is_open = connection_open(&connection, fd, server->tls);
+    bool is_open = connection_open(&connection, CLIENT_FD, server->tls);
     while (is_open && connection_next_request(&connection)) {
         struct request request = {.server = server, .connection = &connection};
         alarm(0);
@@ -256,4 +285,5 @@ void routes_serve(const struct server *server, int fd)
         alarm(IDLE_SECONDS);
     }
     connection_close(&connection);
+    return 0;
 }

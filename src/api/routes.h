@@ -14,8 +14,10 @@ struct request {
     struct sandbox sandbox;    /* where the route or the headers name one */
 };
 
-/* Until the client or an error ends it. Owns `fd`. */
-void routes_serve(const struct server *server, int fd);
+/* For a process of its own: serves CLIENT_FD until the client or an error ends that. */
+int routes_serve_client(const void *server);
+/* Whether the client speaks TLS, to us or to a proxy. */
+bool request_is_secure(const struct request *request);
 
 /* The control plane. Each answers the request unless it fails. */
 typedef bool handler(struct request *request, struct error *error);
@@ -25,6 +27,12 @@ handler list_sandboxes, list_snapshots;
 handler create_snapshot, fork_sandbox;
 handler request_build, offer_upload, take_upload, start_build, report_build, find_alias,
     delete_template;
+
+/* What a front does in their place. */
+handler forward_by_id, forward_metrics, forward_kill, forward_creation, forward_build,
+    forward_deletion;
+MUST_CHECK bool forward_to_sandbox(struct request *request, const char *id, bool is_guests_port,
+                                   struct error *error);
 
 json_t *sandbox_handle(const struct server *server, const json_t *entry);
 json_t *sandbox_detail(const struct server *server, const json_t *entry, bool runs);

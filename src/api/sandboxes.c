@@ -23,12 +23,9 @@ bool request_timeout(const struct request *request, uint64_t *timeout_ms, struct
 
 static json_t *identity(const struct server *server, const json_t *entry)
 {
-    const char *domain = server->settings->domain;
-    return json_pack(
-        "{ss ss ss ss so}", "sandboxID", text_at(entry, "id"), "templateID",
-        text_at(entry, "template"), "clientID", "bulkhead", "envdVersion", ENVD_VERSION, "domain",
-        server->port == (server->tls ? 443 : 80) ? json_string(domain)
-                                                 : json_sprintf("%s:%u", domain, server->port));
+    return json_pack("{ss ss ss ss so}", "sandboxID", text_at(entry, "id"), "templateID",
+                     text_at(entry, "template"), "clientID", "bulkhead", "envdVersion",
+                     ENVD_VERSION, "domain", server_domain(server));
 }
 
 json_t *sandbox_handle(const struct server *server, const json_t *entry)

@@ -21,8 +21,7 @@
 #define KEY_VARIABLE "BULKHEAD_API_KEY"
 
 enum {
-    KEY_LENGTH_MIN = 16,
-    CLIENT_FD = LAUNCHER_FD + 1
+    KEY_LENGTH_MIN = 16
 };
 
 struct listener {
@@ -138,23 +137,23 @@ static void print_variables(struct listener *listener, bool key_was_given)
     fflush(stdout);
 }
 
-static int serve_client(const void *server)
+bool server_start_process(const struct server *server, int launcher, int (*run)(const void *server),
+                          int client, struct child *child, struct error *error)
 {
-    routes_serve(server, CLIENT_FD);
-    return 0;
-}
-
-static bool start(const struct listener *listener, int (*run)(const void *), int client,
-                  struct child *child, struct error *error)
-{
-    const int fds[] = {-1, -1,
-                       STDERR_FILENO, [LAUNCHER_FD] = listener->launcher, [CLIENT_FD] = client};
+    const int fds[] = {-1, -1, STDERR_FILENO, [LAUNCHER_FD] = launcher, [CLIENT_FD] = client};
     const struct spawn spawn = {.argv = (const char *[]){"a process of the server", NULL},
                                 .fds = fds,
                                 .fd_count = COUNT_OF(fds),
                                 .run = run,
-                                .context = &listener->server};
+                                .context = server};
     return child_spawn(&spawn, child, error);
+}
+
+json_t *server_domain(const struct server *server)
+{
+    const char *domain = server->settings->domain;
+    return server->port == (server->tls ? 443 : 80) ? json_string(domain)
+                                                    : json_sprintf("%s:%u", domain, server->port);
 }
 
 /* Without a process, and so without TLS: there, one too many is only closed. */
@@ -178,7 +177,8 @@ static void take_client(struct listener *listener)
     if (client < 0)
         return;
     if (listener->connections < listener->server.settings->max_connections &&
-        start(listener, serve_client, client, &child, &error))
+        server_start_process(&listener->server, listener->launcher, routes_serve_client, client,
+                             &child, &error))
         listener->connections++;
     else
         turn_away(listener, client);
@@ -218,22 +218,49 @@ static int open_signals(void)
     return signalfd(-1, &wanted, SFD_NONBLOCK | SFD_CLOEXEC);
 }
 
+bool api_check_specification(struct specification *specification, struct error *error)
+{
+    struct sandbox_plan *plan = &specification->plan;
+    bool is_unshared = plan->is_unshared;
+    plan->is_unshared = false; /* which only a clone may be */
+    bool is_usable = specification_complete(specification, error) &&
+                     secrets_take(&plan->access.secrets, &plan->access.policy,
+                                  &plan->access.setup_policy, error) &&
+                     accelerator_choose(&plan->machine.accelerator, error);
+    plan->is_unshared = is_unshared;
+    return is_usable;
+}
+
+static bool start_helpers(struct server_settings *settings, struct listener *listener,
+                          struct error *error)
+{
+    if (!settings->front &&
+        (listener->launcher = launcher_start(settings, &listener->launcher_process, error)) < 0)
+        return false;
+    if (prctl(PR_SET_DUMPABLE, 0, 0, 0, 0) < 0)
+        return fail_errno(error, "cannot hide the key");
+    return settings->front ||
+           server_start_process(&listener->server, listener->launcher, timekeeper_run, -1,
+                                &listener->timekeeper, error);
+}
+
 /* The launcher starts before any key is loaded or made, and takes the operator's secrets along. */
 bool api_serve(struct server_settings *settings, struct error *error)
 {
     struct listener listener = {.server.settings = settings, .socket = -1, .launcher = -1};
     bool key_was_given;
     listener.signals = open_signals();
-    bool is_well =
-        check_settings(settings, &listener, error) &&
-        take_given_key(&listener.server, &key_was_given, error) && open_socket(&listener, error) &&
-        (listener.launcher = launcher_start(settings, &listener.launcher_process, error)) >= 0 &&
-        (prctl(PR_SET_DUMPABLE, 0, 0, 0, 0) == 0 || fail_errno(error, "cannot hide the key")) &&
-        start(&listener, timekeeper_run, -1, &listener.timekeeper, error) &&
-        load_certificate(&listener.server, error);
+    bool is_well = check_settings(settings, &listener, error) &&
+                   take_given_key(&listener.server, &key_was_given, error) &&
+                   open_socket(&listener, error) && start_helpers(settings, &listener, error) &&
+                   load_certificate(&listener.server, error);
     if (is_well) {
         random_fill(listener.server.upload_key, sizeof listener.server.upload_key);
         print_variables(&listener, key_was_given);
+        if (settings->front)
+            settings->front->take_key(settings->front, &listener.server.key);
+        if (settings->front && !key_was_given)
+            notify("only a front with this key in " KEY_VARIABLE " will find these sandboxes");
         is_well = take_clients(&listener, error);
     }
     SSL_CTX_free(listener.server.tls);

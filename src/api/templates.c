@@ -6,6 +6,7 @@
 #include <stdio.h>
 #include <unistd.h>
 
+#include "api/holdings.h"
 #include "api/routes.h"
 #include "base/units.h"
 #include "operations/operations.h"
@@ -40,17 +41,27 @@ static bool has_name(const json_t *template, const char *name)
     return text_equal(text_at(template, "id"), name);
 }
 
-/* The newest that is ready, or NULL. */
-static json_t *find_template(const char *name)
+bool template_named(const struct server *server, const char *name, json_t **template,
+                    struct error *error)
 {
-    AUTO_JSON json_t *all = ledger_list(LEDGER_TEMPLATES);
+    AUTO_JSON json_t *holdings =
+        server->settings->front ? holdings_of(server, error)
+                                : json_pack("{so}", "templates", ledger_list(LEDGER_TEMPLATES));
     json_t *each, *found = NULL;
     size_t index;
-    json_array_foreach (all, index, each)
+    json_array_foreach (value_at(holdings, "templates"), index, each)
         if (is_ready(each) && has_name(each, name) &&
             number_at(each, "created_ms") >= number_at(found, "created_ms"))
             found = each;
-    return json_incref(found);
+    *template = json_incref(found);
+    return holdings != NULL;
+}
+
+bool template_is_base(const struct server *server, const char *name)
+{
+    return !*name || text_equal(name, "base") || text_equal(name, "e2bdev/base") ||
+           text_equal(name, "code-interpreter-v1") ||
+           text_equal(name, server->settings->specification.plan.image_name);
 }
 
 json_t *template_origin_of(const json_t *template)
@@ -67,8 +78,7 @@ json_t *template_image_origin(const struct server *server, const char *name, str
 {
     const struct sandbox_plan *given = &server->settings->specification.plan;
     const struct strings *patterns = &server->settings->image_patterns;
-    bool is_base = !*name || text_equal(name, "base") || text_equal(name, "e2bdev/base") ||
-                   text_equal(name, "code-interpreter-v1") || text_equal(name, given->image_name);
+    bool is_base = template_is_base(server, name);
     bool is_permitted = is_base;
     for (size_t i = 0; i < patterns->count; i++)
         is_permitted |= fnmatch(patterns->items[i], name, 0) == 0;
@@ -88,7 +98,9 @@ json_t *template_image_origin(const struct server *server, const char *name, str
 
 json_t *template_origin(const struct server *server, const char *name, struct error *error)
 {
-    AUTO_JSON json_t *template = find_template(name);
+    AUTO_JSON json_t *template = NULL;
+    if (!template_named(server, name, &template, error))
+        return NULL;
     return template ? template_origin_of(template) : template_image_origin(server, name, error);
 }
 
@@ -140,7 +152,7 @@ static void sweep(const json_t *newer)
 json_t *template_new(const char *name, const json_t *tags, struct error *error)
 {
     AUTO_JSON json_t *template =
-        json_pack("{so s[] ss sI}", "id", ledger_random_text("t", 12), "names", "status", "waiting",
+        json_pack("{so s[] ss sI}", "id", ledger_new_id('t'), "names", "status", "waiting",
                   "created_ms", (json_int_t)unix_time_ms());
     json_t *names = value_at(template, "names");
     if (strlen(name) > TEMPLATE_NAME_MAX || json_array_size(tags) > TEMPLATE_NAME_MAX) {
@@ -242,8 +254,7 @@ bool offer_upload(struct request *request, struct error *error)
     AUTO_JSON json_t *template = named_build(request, error);
     if (!check_waiting(template, error) || !find_upload(request, path, signature, error))
         return false;
-    bool is_secure = request->server->tls ||
-                     text_equal(request_header(request->connection, "x-forwarded-proto"), "https");
+    bool is_secure = request_is_secure(request);
     reply_json(
         request->connection, 201,
         json_pack("{sb so}", "present", path_exists(path), "url",
@@ -366,7 +377,9 @@ bool find_alias(struct request *request, struct error *error)
 
 bool delete_template(struct request *request, struct error *error)
 {
-    AUTO_JSON json_t *template = find_template(request->parameters[0]);
+    AUTO_JSON json_t *template = NULL;
+    if (!template_named(request->server, request->parameters[0], &template, error))
+        return false;
     if (!template)
         return fail_as(ERROR_NOT_FOUND, error, "there is no such snapshot or template");
     if (!template_remove(text_at(template, "id"), error))

@@ -4,6 +4,11 @@
 
 #include "api/lifecycle.h"
 
+/* Sets `*template` to the newest of that name that is ready, or to NULL. */
+MUST_CHECK bool template_named(const struct server *server, const char *name, json_t **template,
+                               struct error *error);
+bool template_is_base(const struct server *server, const char *name);
+
 /* For sandbox_create(); or NULL. */
 json_t *template_origin(const struct server *server, const char *name, struct error *error);
 json_t *template_origin_of(const json_t *template);

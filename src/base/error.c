@@ -20,11 +20,17 @@ static struct {
 const char *error_code_name(enum error_code code)
 {
     static const char *const names[] = {
-        [ERROR_FAILED] = "failed",           [ERROR_INVALID] = "invalid",
-        [ERROR_NOT_FOUND] = "not-found",     [ERROR_EXISTS] = "exists",
-        [ERROR_NOT_RUNNING] = "not-running", [ERROR_BUSY] = "busy",
-        [ERROR_QUARANTINED] = "quarantined", [ERROR_CONFLICT] = "conflict",
-        [ERROR_DAMAGED] = "damaged",         [ERROR_NO_SPACE] = "no-space",
+        [ERROR_FAILED] = "failed",
+        [ERROR_INVALID] = "invalid",
+        [ERROR_NOT_FOUND] = "not-found",
+        [ERROR_EXISTS] = "exists",
+        [ERROR_NOT_RUNNING] = "not-running",
+        [ERROR_BUSY] = "busy",
+        [ERROR_QUARANTINED] = "quarantined",
+        [ERROR_CONFLICT] = "conflict",
+        [ERROR_DAMAGED] = "damaged",
+        [ERROR_NO_SPACE] = "no-space",
+        [ERROR_LOST] = "lost",
     };
     return names[code];
 }

@@ -14,6 +14,7 @@ enum error_code {
     ERROR_CONFLICT,
     ERROR_DAMAGED,
     ERROR_NO_SPACE,
+    ERROR_LOST, /* with its node */
 };
 
 struct error {

@@ -1,8 +1,15 @@
 #include "base/http.h"
 
+#include <unistd.h>
+
 CURL *http_begin(const char *url, char detail[CURL_ERROR_SIZE], struct error *error)
 {
     static CURL *curl;
+    static pid_t owner;
+    /* After a fork, its connections are the parent's. */
+    if (owner != getpid())
+        curl = NULL;
+    owner = getpid();
     if (!curl && !(curl = curl_easy_init())) {
         error_set(error, "libcurl cannot start");
         return NULL;

@@ -1,9 +1,8 @@
 /* The command lines of `fleet`. The work is done by bulkhead-fleet, which links libcurl. */
-#include <sys/mman.h>
 #include <unistd.h>
 
-#include "base/home.h"
 #include "base/units.h"
+#include "cli/fleet_helper.h"
 #include "cli/recovery_commands.h"
 #include "fleet/request.h"
 
@@ -25,21 +24,6 @@ static void settings_free(struct settings *settings)
     specification_free(&settings->specification);
 }
 
-/* JSON cannot carry other bytes, and a command must not run with changed arguments. */
-static bool put_words(json_t *object, const char *key, char *const *words, struct error *error)
-{
-    for (; words && *words; words++)
-        if (json_array_append_new(list_at(object, key), json_string(*words)) < 0)
-            return fail(error, "'%.60s' is not UTF-8, and Nomad carries only text", *words);
-    return true;
-}
-
-static bool put_word(json_t *object, const char *key, const char *word, struct error *error)
-{
-    return !word || json_object_set_new(object, key, json_string(word)) == 0 ||
-           fail(error, "'%.60s' is not UTF-8, and Nomad carries only text", word);
-}
-
 static bool put_input(json_t *request, struct error *error)
 {
     AUTO_BUFFER struct buffer input = {0};
@@ -51,20 +35,60 @@ static bool put_input(json_t *request, struct error *error)
            fail(error, "-i: standard input is not UTF-8 text, and Nomad carries only that");
 }
 
+/* Its task listens, and the user's machine speaks to that directly. */
+static bool is_live(const struct settings *settings)
+{
+    const struct specification *specification = &settings->specification;
+    return specification->workspace || specification->no_workspace || specification->plan.name;
+}
+
+static bool check_run(const struct settings *settings, char **command, struct error *error)
+{
+    const struct specification *specification = &settings->specification;
+    const struct session_plan *session = &specification->plan.session;
+    bool is_detached_live = settings->detach && is_live(settings);
+    if (!*command && !is_detached_live)
+        return fail(error, "no command to run; for example: bulkhead fleet run -- uname -a");
+    if (specification->workspace && specification->no_workspace)
+        return fail(error, "--workspace and --no-workspace contradict each other; give one");
+    if (!specification->workspace &&
+        (session->workspace.include_ignored || session->workspace.trusted_git))
+        return fail(error, "--include-ignored and --git-dir need --workspace DIR");
+    if (specification->plan.access.setup_policy.count && !specification->setup.count)
+        return fail(error, "--setup-allow needs --setup 'SHELL'");
+    if (is_detached_live && !specification->plan.name)
+        return fail(error, "-d needs a --name here, by which `logs` and `diff` find the sandbox");
+    if (is_detached_live &&
+        (session->job.has_stdin || session->results.wanted.count || specification->result_path))
+        return fail(error, "-d takes no -i, --out or --result here; use `exec` and `cp` later");
+    return !settings->detach || !specification->result_path ||
+           fail(error, "-d leaves no result; pass --result to `bulkhead fleet result`");
+}
+
+static bool put_live_settings(json_t *all, const struct specification *specification,
+                              struct error *error)
+{
+    const struct session_plan *session = &specification->plan.session;
+    json_object_update_new(all, json_pack("{sb sb}", "has_stdin", session->job.has_stdin,
+                                          "include_ignored", session->workspace.include_ignored));
+    return put_word(all, "workspace", specification->workspace, error) &&
+           put_word(all, "git_directory", session->workspace.trusted_git, error) &&
+           put_word(all, "name", specification->plan.name, error);
+}
+
 static bool put_request(json_t *all, struct settings *settings, char **command, struct error *error)
 {
     struct specification *specification = &settings->specification;
     json_t *request = json_object();
     json_object_set_new(all, "request", request);
-    if (!*command)
-        return fail(error, "no command to run; for example: bulkhead fleet run -- uname -a");
-    if (specification->plan.access.setup_policy.count && !specification->setup.count)
-        return fail(error, "--setup-allow needs --setup 'SHELL'");
-    if (settings->detach && specification->result_path)
-        return fail(error, "-d leaves no result; pass --result to `bulkhead fleet result`");
+    if (!check_run(settings, command, error))
+        return false;
     session_plan_set_command(&specification->plan.session, command);
-    return request_write(request, specification, error) &&
-           (!specification->plan.session.job.has_stdin || put_input(request, error));
+    if (!request_write(request, specification, error))
+        return false;
+    if (is_live(settings))
+        return put_live_settings(all, specification, error);
+    return !specification->plan.session.job.has_stdin || put_input(request, error);
 }
 
 static bool put_operands(json_t *all, const struct command *command, struct settings *settings,
@@ -100,25 +124,10 @@ static bool put_settings(json_t *all, const struct settings *settings, struct er
            put_word(all, "directory", settings->directory, error);
 }
 
-/* Returns only on failure. The settings go by descriptor, since others can read arguments. */
-static void become_helper(const struct command *command, const json_t *all, struct error *error)
-{
-    char program[PATH_MAX], descriptor[16];
-    AUTO_BUFFER struct buffer text = {0};
-    AUTO_CLOSE int fd = memfd_create("settings", 0);
-    json_serialise(all, false, &text);
-    text_format(descriptor, sizeof descriptor, "%d", fd);
-    if (!own_program("bulkhead-fleet", program, error))
-        return;
-    if (write_all(fd, buffer_bytes(&text), text.length) && lseek(fd, 0, SEEK_SET) == 0)
-        execl(program, program, strchr(command->name, ' ') + 1, descriptor, NULL);
-    error_set_errno(error, "cannot run %s", program);
-}
-
 static int fleet(const struct command *command, char **operands)
 {
     __attribute__((cleanup(settings_free))) struct settings settings = {
-        .job = "bulkhead-sandbox",
+        .job = DEFAULT_FLEET_JOB,
         .specification.out_directory = DEFAULT_OUT_DIRECTORY,
         .directory = ".",
         .wait_ms = command == &command_fleet_isolate ? DEFAULT_EXPORT_WAIT_MS : 0,
@@ -129,7 +138,8 @@ static int fleet(const struct command *command, char **operands)
     if (options_parse(command, operands, &settings, &error) &&
         put_settings(all, &settings, &error) &&
         put_operands(all, command, &settings, operands, &error))
-        become_helper(command, all, &error);
+        become_fleet_helper(is_live(&settings) ? "run-live" : strchr(command->name, ' ') + 1, all,
+                            &error);
     return command_failed(&error, EXIT_OWN_FAILURE);
 }
 
@@ -149,12 +159,14 @@ const struct command command_fleet_run = {
     .name = "fleet run",
     .operands = "-- COMMAND [ARG...]",
     .summary = "Run a command in a sandbox on a Nomad node that has the fixes",
-    .example = "bulkhead fleet run --image debian --allow github.com --out report.xml -- make test",
+    .example = "bulkhead fleet run --workspace . --image gcc --out report.xml -- make test",
     .run_options = FOR_FLEET,
     .options =
         (const struct option_spec[]){
+            {"workspace", 0, "DIR", set_text, AT(specification.workspace),
+             "copied to /workspace; output is then live"},
             {"job", 0, "NAME", set_text, AT(job), "Nomad's job (default: bulkhead-sandbox)"},
-            {"detach", 'd', NULL, set_flag, AT(detach), "print the ID for `fleet result`"},
+            {"detach", 'd', NULL, set_flag, AT(detach), "print the ID and return"},
             WAIT_OPTIONS,
             {0}},
     .runs_program = true,

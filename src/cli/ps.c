@@ -2,6 +2,7 @@
 #include <stdio.h>
 
 #include "cli/sandbox_commands.h"
+#include "operations/on_node.h"
 #include "store/output_log.h"
 #include "store/registry.h"
 
@@ -30,7 +31,9 @@ static void print_row(const json_t *record, int name_width)
     const json_t *result = json_object_get(record, "result");
     const char *name = text_at(record, "name"), *program = text_at(record, "program");
     char state[40], rest[512], escaped[sizeof rest];
-    if (result && !text_equal(text_at(record, "state"), "paused"))
+    if (record_is_on_node(record))
+        text_format(state, sizeof state, "on %.16s", text_at(record, "task.node"));
+    else if (result && !text_equal(text_at(record, "state"), "paused"))
         text_format(state, sizeof state, "%s (%d)", text_at(result, "outcome"),
                     (int)json_integer_value(json_object_get(result, "exit_code")));
     else
@@ -51,7 +54,8 @@ static int ps(const struct command *command, char **operands)
     struct error error;
     AUTO_JSON json_t *records = NULL;
     if (!options_parse(command, operands, &settings, &error) ||
-        !operands_expect(command, operands, 0, &error) || !(records = registry_list(&error)))
+        !operands_expect(command, operands, 0, &error) ||
+        !(records = registry_list_with_fleet(&error)))
         return command_failed(&error, EXIT_OWN_FAILURE);
     int width = (int)strlen("NAME");
     for (size_t i = json_array_size(records); i-- > 0;) {
@@ -78,10 +82,13 @@ static int logs(const struct command *command, char **operands)
     bool follow = false;
     struct error error;
     AUTO_ENTRY struct sandbox_entry entry = {0};
-    return options_parse(command, operands, &follow, &error) &&
-                   operands_expect(command, operands, 1, &error) &&
-                   registry_find(&entry, operands[0], &error) &&
-                   output_log_print(entry.directory, follow ? registry_is_running : NULL, &error)
+    if (!options_parse(command, operands, &follow, &error) ||
+        !operands_expect(command, operands, 1, &error) ||
+        !registry_find_with_fleet(&entry, operands[0], &error))
+        return command_failed(&error, EXIT_OWN_FAILURE);
+    if (record_is_on_node(entry.record))
+        return on_node_print_logs(&entry, follow);
+    return output_log_print(entry.directory, follow ? registry_is_running : NULL, &error)
                ? 0
                : command_failed(&error, EXIT_OWN_FAILURE);
 }

@@ -6,6 +6,7 @@
 
 #include "base/terminal_filter.h"
 #include "base/units.h"
+#include "fleet/jobs.h"
 #include "fleet/nodes.h"
 
 enum {
@@ -143,19 +144,6 @@ static bool write_result(const struct delivery *delivery, json_t *result, const 
            fail_errno(error, "cannot write the --result file");
 }
 
-/* Nomad's own account, for a task that could not even start. */
-static const char *last_failure(const json_t *allocation)
-{
-    const char *name, *found = "";
-    const json_t *state, *event;
-    size_t index;
-    json_object_foreach (value_at(allocation, "TaskStates"), name, state)
-        json_array_foreach (value_at(state, "Events"), index, event)
-            if (text_matches(text_at(event, "Type"), "Fail|Terminated", NULL))
-                found = text_at(event, "DisplayMessage");
-    return found;
-}
-
 int delivery_fetch(struct delivery *delivery, struct nomad *nomad, const json_t *allocation,
                    size_t attempts, struct error *error)
 {
@@ -167,7 +155,7 @@ int delivery_fetch(struct delivery *delivery, struct nomad *nomad, const json_t 
         error_set(error, "the job %s was stopped on %s before its command ended", job, node);
     else if (is_absent)
         error_set(error, "the job %s left no result on %s (%s); see `nomad alloc logs -stderr %s`",
-                  job, node, last_failure(allocation), text_at(allocation, "ID"));
+                  job, node, allocation_last_failure(allocation), text_at(allocation, "ID"));
     else if (!result)
         error_set(error, "cannot fetch the result of %s from %s: %s", job, node, error->text);
     if (!result)

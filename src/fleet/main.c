@@ -9,9 +9,10 @@ static const struct {
     const char *name;
     fleet_action *act;
 } actions[] = {
-    {"run", fleet_run},         {"result", fleet_result},   {"status", fleet_status},
-    {"isolate", fleet_isolate}, {"restore", fleet_restore}, {"agent", fleet_agent},
-    {"task", fleet_task},
+    {"run", fleet_run},         {"result", fleet_result},     {"status", fleet_status},
+    {"isolate", fleet_isolate}, {"restore", fleet_restore},   {"agent", fleet_agent},
+    {"task", fleet_task},       {"run-live", fleet_run_live}, {"front", fleet_front},
+    {"fate", fleet_fate},
 };
 
 static json_t *read_settings(const char *descriptor)

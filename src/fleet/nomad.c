@@ -50,6 +50,16 @@ void nomad_parameter(struct nomad_call *call, const char *name, const char *valu
     extend(call, "=", value);
 }
 
+void nomad_await_change(struct nomad_call *call, uint64_t index, const char *wait)
+{
+    char number[24];
+    if (index == 0)
+        return;
+    text_format(number, sizeof number, "%ju", (uintmax_t)index);
+    nomad_parameter(call, "index", number);
+    nomad_parameter(call, "wait", wait);
+}
+
 static size_t on_data(char *bytes, size_t size, size_t count, void *context)
 {
     struct response *response = context;

@@ -41,6 +41,8 @@ struct nomad_call {
 /* Sets the path to /v1/BEFORE/ID/AFTER, with `id` escaped. `after` may be NULL. */
 void nomad_path(struct nomad_call *call, const char *before, const char *id, const char *after);
 void nomad_parameter(struct nomad_call *call, const char *name, const char *value);
+/* Nomad answers once there is something newer than `index`, or after `wait`; with 0, at once. */
+void nomad_await_change(struct nomad_call *call, uint64_t index, const char *wait);
 
 /* NULL on failure. An empty response is JSON's null. */
 json_t *nomad_ask(struct nomad *nomad, struct nomad_call *call, struct error *error);

@@ -53,16 +53,11 @@ static bool is_command(const json_t *command)
     return json_array_size(command) > 0;
 }
 
-bool request_read(const json_t *request, struct specification *specification, struct error *error)
+bool request_read_options(const json_t *request, struct specification *specification,
+                          struct error *error)
 {
     const char *key;
-    const json_t *value, *input = value_at(request, "input");
-    if (number_at(request, "schema") != JSON_SCHEMA || !is_command(value_at(request, "command")) ||
-        (input && !json_is_string(input)))
-        return fail(error,
-                    "the request is not of the form {\"schema\": %d, \"command\": "
-                    "[\"uname\", \"-a\"]}",
-                    JSON_SCHEMA);
+    const json_t *value;
     json_object_foreach ((json_t *)request, key, value) {
         if (text_equal(key, "schema") || text_equal(key, "command") || text_equal(key, "input"))
             continue;
@@ -76,8 +71,20 @@ bool request_read(const json_t *request, struct specification *specification, st
                 return false;
     }
     struct job *job = &specification->plan.session.job;
-    job->has_stdin = input != NULL;
     for (size_t i = 0; i < json_array_size(value_at(request, "command")); i++)
         strings_add(&job->argv, text_in(value_at(request, "command"), i));
     return true;
+}
+
+bool request_read(const json_t *request, struct specification *specification, struct error *error)
+{
+    const json_t *input = value_at(request, "input");
+    if (number_at(request, "schema") != JSON_SCHEMA || !is_command(value_at(request, "command")) ||
+        (input && !json_is_string(input)))
+        return fail(error,
+                    "the request is not of the form {\"schema\": %d, \"command\": "
+                    "[\"uname\", \"-a\"]}",
+                    JSON_SCHEMA);
+    specification->plan.session.job.has_stdin = input != NULL;
+    return request_read_options(request, specification, error);
 }

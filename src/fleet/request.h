@@ -16,3 +16,6 @@ MUST_CHECK bool request_write(json_t *request, const struct specification *speci
 /* The other way. `specification` points into the request afterwards. */
 MUST_CHECK bool request_read(const json_t *request, struct specification *specification,
                              struct error *error);
+/* The same for one that came to a listener, and need have no command. */
+MUST_CHECK bool request_read_options(const json_t *request, struct specification *specification,
+                                     struct error *error);

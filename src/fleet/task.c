@@ -7,19 +7,15 @@
 
 #include "base/process.h"
 #include "base/signals.h"
-#include "fleet/fleet.h"
+#include "fleet/listener.h"
+#include "fleet/node_options.h"
 #include "fleet/request.h"
 #include "operations/operations.h"
-#include "operations/run_options.h"
 #include "store/quarantine.h"
 #include "wire/tree.h"
 
 #define RUN_RESULT_FILE "run.json"
 #define OUT_DIRECTORY "out"
-
-enum {
-    EXIT_TRY_ELSEWHERE = 1
-};
 
 struct capture {
     const char *name;
@@ -36,22 +32,6 @@ struct task {
     bool was_stopped;
 };
 
-/* Later options win, so the operator's come after the request's. */
-static bool apply_node_options(struct task *task, struct error *error)
-{
-    struct specification *specification = &task->specification;
-    AUTO_FREE struct option_spec *options = run_options_for(FOR_RUN, NULL);
-    struct option_reader reader = {.command = "run", .options = options};
-    if (getenv("NOMAD_JOB_ID"))
-        strings_add_format(&task->node_options, "--label=nomad.job=%s", getenv("NOMAD_JOB_ID"));
-    if (task->node_options.count > 0 &&
-        !options_read(&reader, task->node_options.items, specification, error))
-        return false;
-    specification->no_workspace = true;
-    specification->out_directory = OUT_DIRECTORY;
-    return true;
-}
-
 /* In a process of its own, whose output is the task's to keep. */
 static int run_sandbox(const void *context)
 {
@@ -59,10 +39,13 @@ static int run_sandbox(const void *context)
     struct outcome outcome = {0};
     struct error error;
     int result_fd;
-    if (!result_open(RUN_RESULT_FILE, &result_fd, &error) || !apply_node_options(&task, &error)) {
+    if (!result_open(RUN_RESULT_FILE, &result_fd, &error) ||
+        !node_options_apply(&task.node_options, FOR_RUN, &task.specification, &error)) {
         outcome_refuse(&outcome, &error);
         return result_write(result_fd, &outcome);
     }
+    task.specification.no_workspace = true;
+    task.specification.out_directory = OUT_DIRECTORY;
     int status = operation_run(&task.specification, result_fd, &outcome);
     specification_free(&task.specification);
     return status;
@@ -125,23 +108,13 @@ static bool follow(struct task *task, int signals, struct error *error)
     return true;
 }
 
-static enum tree_choice keep_all(void *context, const struct tree_entry *entry,
-                                 struct buffer *contents, struct error *error)
-{
-    (void)context;
-    (void)entry;
-    (void)contents;
-    (void)error;
-    return TREE_KEEP;
-}
-
 static bool pack_results(json_t *sizes, struct error *error)
 {
     AUTO_CLOSE int directory = open_directory(AT_FDCWD, OUT_DIRECTORY);
     if (directory < 0)
         return true;
     AUTO_CLOSE int fd = create(RESULTS_TREE_FILE);
-    if (!tree_pack(directory, fd, &(struct tree_hooks){.choose = keep_all}, error))
+    if (!tree_pack(directory, fd, &(struct tree_hooks){0}, error))
         return false;
     json_object_set_new(sizes, RESULTS_TREE_FILE, json_integer(lseek(fd, 0, SEEK_CUR)));
     return true;
@@ -204,7 +177,9 @@ int fleet_task(struct nomad *nomad, const json_t *settings, struct error *error)
     const json_t *rest = value_at(settings, "rest");
     for (size_t i = 0; i < json_array_size(rest); i++)
         strings_add(&task.node_options, text_in(rest, i));
-    if (!request_read(task.request, &task.specification, error))
+    if (value_at(task.request, "listen_for"))
+        status = listener_run(text_at(task.request, "listen_for"), &task.node_options, error);
+    else if (!request_read(task.request, &task.specification, error))
         status = refuse(&task, error);
     else if (start(&task, error) && follow(&task, signals, error))
         status = conclude(&task, error);

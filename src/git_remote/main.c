@@ -85,7 +85,7 @@ static bool relay(struct git_filter *filter, int output, int errors, struct erro
 static bool find_size_max(const char *sandbox, uint64_t *size_max, struct error *error)
 {
     AUTO_ENTRY struct sandbox_entry entry = {0};
-    if (!registry_find(&entry, sandbox, error))
+    if (!registry_find_with_fleet(&entry, sandbox, error))
         return false;
     *size_max = (uint64_t)number_at(entry.record, "disk");
     return true;

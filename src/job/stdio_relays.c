@@ -14,7 +14,7 @@
 /* Static, because a thread that is stuck in a write outlives whoever started it. */
 static struct relay input = {.done = -1}, output = {.done = -1}, errors = {.done = -1},
                     messages = {.done = -1};
-static int messages_fd = -1;
+static int messages_fd = -1, messages_go_to = STDERR_FILENO;
 static struct termios cooked;
 
 bool stdio_is_merged(void)
@@ -24,10 +24,21 @@ bool stdio_is_merged(void)
            one.st_dev == other.st_dev && one.st_ino == other.st_ino;
 }
 
+void stdio_keep_messages_apart(int fd)
+{
+    messages_go_to = fd;
+    say_through(fd);
+}
+
+int stdio_messages_fd(void)
+{
+    return messages_go_to;
+}
+
 bool stdio_relay_messages(struct error *error)
 {
     messages.logged_as = STDERR_FILENO;
-    messages_fd = relay_output(&messages, STDERR_FILENO, error);
+    messages_fd = relay_output(&messages, messages_go_to, error);
     if (messages_fd < 0)
         return false;
     /* A pipe holds all that we ever say, since every kind of message is capped. */
@@ -107,7 +118,7 @@ bool stdio_check(struct error *error)
 
 void stdio_await_messages(int interrupt_fd, int timeout_ms)
 {
-    say_through(STDERR_FILENO);
+    say_through(messages_go_to);
     close_fd(&messages_fd);
     await(&messages, interrupt_fd, timeout_ms);
 }

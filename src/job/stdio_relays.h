@@ -6,6 +6,9 @@
 
 /* Whether standard output and standard error are one file, in which order matters. */
 bool stdio_is_merged(void);
+/* Our own messages go there, and not among the guest's standard error. */
+void stdio_keep_messages_apart(int fd);
+int stdio_messages_fd(void);
 /* From now on say() cannot block. Block the signals that the loop handles first. */
 MUST_CHECK bool stdio_relay_messages(struct error *error);
 /* Unless `shown`, the guest's output is only logged, if that. */

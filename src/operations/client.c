@@ -10,6 +10,7 @@
 
 #include "base/lock.h"
 #include "network/denials.h"
+#include "operations/on_node.h"
 #include "store/orders.h"
 #include "store/quarantine.h"
 #include "supervisor/reader.h"
@@ -134,11 +135,10 @@ static bool check_takes_jobs(const struct sandbox_entry *entry, struct error *er
                     "%s is a gate for another VMM, and has no files or commands", name));
 }
 
-static int open_disk(const struct sandbox_entry *entry, const struct session_plan *plan,
-                     struct error *error)
+static int open_disk(const struct sandbox_entry *entry, bool only_reads, struct error *error)
 {
     const char *name = registry_name(entry->record);
-    if (!plan->only_reads) {
+    if (!only_reads) {
         if (record_is_snapshot(entry->record))
             error_set(error, "%s is a snapshot; `bulkhead run --from %s` starts a clone of it",
                       name, name);
@@ -161,27 +161,38 @@ static int open_disk(const struct sandbox_entry *entry, const struct session_pla
 }
 
 /* Between a run that takes jobs and a disk at rest lie a start and a halt, which are waited for. */
+bool client_find_way_in(struct sandbox_entry *entry, bool only_reads, int *control, int *disk,
+                        struct error *error)
+{
+    struct wait wait = {.what = "the sandbox to finish starting or ending"};
+    if (!check_takes_jobs(entry, error))
+        return false;
+    do {
+        if ((*control = registry_connect(entry, SOCKET_JOBS)) >= 0)
+            return true;
+        if (registry_is_running(entry->directory))
+            continue;
+        if ((*disk = open_disk(entry, only_reads, error)) < 0)
+            return false;
+        if (flock(*disk, LOCK_SH | LOCK_NB) == 0)
+            return registry_refresh_at_rest(entry, error);
+        close_fd(disk);
+    } while (wait_some_more(&wait, error));
+    return false;
+}
+
 static bool run_job(struct sandbox_entry *entry, struct session_plan *plan, struct outcome *outcome,
                     struct error *error)
 {
-    struct wait wait = {.what = "the sandbox to finish starting or ending"};
-    do {
-        int control = registry_connect(entry, SOCKET_JOBS);
-        if (control >= 0)
-            return run_in_sandbox(entry, control, plan, outcome, error);
-        if (registry_is_running(entry->directory))
-            continue;
-        AUTO_CLOSE int disk = open_disk(entry, plan, error);
-        if (disk < 0)
-            return false;
-        if (flock(disk, LOCK_SH | LOCK_NB) < 0)
-            continue;
-        if (!registry_refresh_at_rest(entry, error))
-            return false;
-        reader_run(entry, disk, plan, outcome);
-        return true;
-    } while (wait_some_more(&wait, error));
-    return false;
+    AUTO_CLOSE int control = -1, disk = -1;
+    if (record_is_on_node(entry->record))
+        return on_node_run_job(entry, plan, outcome, error);
+    if (!client_find_way_in(entry, plan->only_reads, &control, &disk, error))
+        return false;
+    if (control >= 0)
+        return run_in_sandbox(entry, take_fd(&control), plan, outcome, error);
+    reader_run(entry, disk, plan, outcome);
+    return true;
 }
 
 int client_run_job(struct sandbox_entry *entry, struct session_plan *plan, struct outcome *outcome)
@@ -192,7 +203,7 @@ int client_run_job(struct sandbox_entry *entry, struct session_plan *plan, struc
     if (!plan->results_max)
         plan->results_max = (uint64_t)number_at(entry->record, "disk");
     plan->hides_output = plan->job.kind != JOB_EXEC;
-    if (!check_takes_jobs(entry, &error) || !run_job(entry, plan, outcome, &error))
+    if (!run_job(entry, plan, outcome, &error))
         outcome_refuse(outcome, &error);
     if (plan->job.kind == JOB_EXEC)
         return outcome_exit_status(outcome);

@@ -112,7 +112,7 @@ static int copy(const struct copy_request *request, bool is_inward, struct outco
     struct session_plan plan = {0};
     struct error error;
     int status = EXIT_OWN_FAILURE;
-    if (registry_find(&entry, request->sandbox, &error) &&
+    if (registry_find_with_fleet(&entry, request->sandbox, &error) &&
         (is_inward ? prepare_in(&plan, request, &error) : prepare_out(&plan, request, &error))) {
         if (is_inward)
             warn_of_whole_project(&plan, request->host_path, registry_name(entry.record));

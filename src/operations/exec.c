@@ -14,7 +14,7 @@ int operation_exec(const char *name, struct session_plan *plan, struct outcome *
     AUTO_ENTRY struct sandbox_entry entry = {0};
     struct error error;
     plan->job.kind = JOB_EXEC;
-    if (check_job(&plan->job, &error) && registry_find(&entry, name, &error))
+    if (check_job(&plan->job, &error) && registry_find_with_fleet(&entry, name, &error))
         return client_run_job(&entry, plan, outcome);
     outcome_refuse(outcome, &error);
     return outcome_exit_status(outcome);

@@ -21,6 +21,8 @@ MUST_CHECK bool launch_open_stored_image(struct specification *specification, st
 MUST_CHECK bool launch_take_snapshot(struct specification *specification,
                                      struct sandbox_entry *snapshot, struct error *error);
 
+/* The workspace, and the place for --out. */
+MUST_CHECK bool launch_open_files(struct specification *specification, struct error *error);
 /* Completes the specification and, the first time, its access. */
 MUST_CHECK bool launch_check_access(struct specification *specification, struct error *error);
 /* The same, and puts the placeholders in the job. */

@@ -10,7 +10,7 @@ bool review_open(const struct review_request *request, struct review *review, st
     struct results *results = &review->fetch.results;
     *review = (struct review){.journal = {.lock = -1, .tree = -1}};
     review->report = (struct change_report){&review->changes, -1, -1, false};
-    if (!registry_find(&review->entry, request->sandbox, error))
+    if (!registry_find_with_fleet(&review->entry, request->sandbox, error))
         return false;
     record_workspace(review->entry.record, review->workspace);
     if (!*review->workspace || !*text_at(review->entry.record, "name"))

@@ -5,16 +5,17 @@
 #include "operations/option_values.h"
 #include "workspace/git_copy.h"
 
-static bool open_files(struct specification *specification, struct error *error)
+bool launch_open_files(struct specification *specification, struct error *error)
 {
     struct session_plan *session = &specification->plan.session;
     struct results *results = &session->results;
     const char *workspace = specification->workspace ? specification->workspace : ".";
     session->results_max = specification->plan.machine.disk;
     session->job.has_workspace = !specification->no_workspace;
-    if (session->job.has_workspace && !workspace_open(&session->workspace, workspace, error))
+    bool packs = session->job.has_workspace && !session->workspace.is_packed;
+    if (packs && !workspace_open(&session->workspace, workspace, error))
         return false;
-    if (session->job.has_workspace)
+    if (packs)
         git_copy_warn(&session->workspace);
     if (results->wanted.count == 0)
         return true;
@@ -41,7 +42,7 @@ static bool prepare(struct specification *specification, struct error *error)
 {
     struct sandbox_plan *plan = &specification->plan;
     add_setup(&plan->session.job.setup, &specification->setup);
-    if (!open_files(specification, error) ||
+    if (!launch_open_files(specification, error) ||
         !(plan->snapshot ? launch_open_stored_image(specification, error)
                          : image_open(plan->image_name, &plan->image, error)) ||
         !launch_complete_job(specification, error))

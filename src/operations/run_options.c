@@ -26,11 +26,11 @@ const struct run_option run_options[] = {
     {{"workspace", 0, "DIR", set_text, AT(workspace), "copied to /workspace (default: .)"},
      NEW | HOST_PLACE, NULL},
     {{"no-workspace", 0, NULL, set_flag, AT(no_workspace), "start in an empty /workspace"},
-     NEW, NULL},
+     NEW | FOR_FLEET, NULL},
     {{"include-ignored", 0, NULL, set_flag, AT(plan.session.workspace.include_ignored),
-      "also copy what git ignores"}, NEW | FOR_STORE, write_flag},
+      "also copy what git ignores"}, NEW | FOR_FLEET | FOR_STORE, write_flag},
     {{"git-dir", 0, "DIR", set_text, AT(plan.session.workspace.trusted_git),
-      "let .git lead there, outside the workspace"}, NEW | HOST_PLACE, NULL},
+      "let .git lead there, outside the workspace"}, NEW | FOR_FLEET | HOST_PLACE, NULL},
     {{"copy", 0, "HOSTPATH:GUESTPATH", add_copied, AT(copies.copied),
       "a file or directory, after the setup"}, NEW | FOR_START | REPEATS | HOST_INPUT, NULL},
     {{"bring", 0, "PATH[:GUESTPATH]", add_brought, AT(copies.brought),
@@ -79,7 +79,7 @@ const struct run_option run_options[] = {
       "a disk that outlives the sandbox, made on first use"},
      NEW | FOR_STORE | REPEATS, write_volumes},
     {{"name", 0, "NAME", set_name, AT(plan.name), "keep its files and output until `bulkhead rm`"},
-     FOR_RUN, NULL},
+     FOR_RUN | FOR_FLEET, NULL},
     {{"label", 0, "KEY=VALUE", add_label, AT(plan.labels), "for `ps` and the event log"},
      SERVED | FOR_FORK | REMOTE | FOR_STORE | REPEATS, write_labels},
     {{"detach", 'd', NULL, set_flag, AT(detach), "print the ID and return; COMMAND is optional"},
@@ -149,6 +149,19 @@ void run_option_write(const struct run_option *option, const struct specificatio
                       struct strings *values)
 {
     option->write((const char *)specification + option->spec.offset, values);
+}
+
+const char *run_option_first_given(const struct specification *specification, enum option_use use,
+                                   unsigned except)
+{
+    for (const struct run_option *option = run_options; option->spec.name; option++) {
+        AUTO_STRINGS struct strings values = {0};
+        if ((option->uses & use) && !(option->uses & except) && option->write)
+            run_option_write(option, specification, &values);
+        if (values.count > 0)
+            return option->spec.name;
+    }
+    return NULL;
 }
 
 struct option_spec *run_options_for(enum option_use use, const struct option_spec *more)

@@ -39,5 +39,9 @@ const struct run_option *run_option_find(const char *name, enum option_use use);
 /* Adds the values that it has in `specification`. */
 void run_option_write(const struct run_option *option, const struct specification *specification,
                       struct strings *values);
+/* The name of one that `specification` has a value for, is for `use`, and is for none of `except`;
+ * or NULL. */
+const char *run_option_first_given(const struct specification *specification, enum option_use use,
+                                   unsigned except);
 /* A new table: those for `use`, and then `more`, which may be NULL. */
 struct option_spec *run_options_for(enum option_use use, const struct option_spec *more);

@@ -22,7 +22,7 @@ int operation_serve_git(const char *name, bool is_push, struct outcome *outcome)
     struct session_plan plan = {.job = {.kind = JOB_EXEC, .has_stdin = true},
                                 .only_reads = !is_push};
     struct error error;
-    if (!registry_find(&entry, name, &error)) {
+    if (!registry_find_with_fleet(&entry, name, &error)) {
         outcome_refuse(outcome, &error);
         return outcome_exit_status(outcome);
     }

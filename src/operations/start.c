@@ -3,7 +3,9 @@
 
 #include "base/lock.h"
 #include "operations/launch.h"
+#include "operations/on_node.h"
 #include "operations/operations.h"
+#include "operations/run_options.h"
 #include "store/quarantine.h"
 #include "store/sockets.h"
 
@@ -97,14 +99,32 @@ static int join_run(const struct sandbox_entry *entry, const struct job *job, in
     return 0;
 }
 
+static int start_on_node(const struct sandbox_entry *entry,
+                         const struct specification *specification, int result_fd,
+                         struct outcome *outcome)
+{
+    struct error error;
+    const char *given = run_option_first_given(specification, FOR_START, 0);
+    if (given)
+        error_set(&error, "--%s: a sandbox on a node starts again as it was made", given);
+    if (given || !on_node_start(entry, &specification->plan.session.job.argv, &error))
+        return launch_refuse(&error, result_fd, outcome);
+    outcome->kind = OUTCOME_DETACHED;
+    text_format(outcome->sandbox, sizeof outcome->sandbox, "%s", text_at(entry->record, "id"));
+    return 0;
+}
+
 int operation_start(const char *name, struct specification *specification, int result_fd,
                     struct outcome *outcome)
 {
     AUTO_ENTRY struct sandbox_entry entry = {0};
     struct error error;
     bool is_running = false;
-    if (!registry_find(&entry, name, &error) || !check_sandbox(&entry, &error) ||
-        !claim(&entry, &is_running, &error))
+    if (!registry_find_with_fleet(&entry, name, &error))
+        return launch_refuse(&error, result_fd, outcome);
+    if (record_is_on_node(entry.record))
+        return start_on_node(&entry, specification, result_fd, outcome);
+    if (!check_sandbox(&entry, &error) || !claim(&entry, &is_running, &error))
         return launch_refuse(&error, result_fd, outcome);
     if (is_running)
         return join_run(&entry, &specification->plan.session.job, result_fd, outcome);

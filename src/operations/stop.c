@@ -6,6 +6,7 @@
 
 #include "base/lock.h"
 #include "base/signals.h"
+#include "operations/on_node.h"
 #include "operations/operations.h"
 #include "store/disk_activity.h"
 #include "store/quarantine.h"
@@ -86,8 +87,10 @@ static bool stop_paused(struct sandbox_entry *entry, struct error *error)
 bool operation_stop(const char *name, uint64_t grace_ms, struct error *error)
 {
     AUTO_ENTRY struct sandbox_entry entry = {0};
-    if (!registry_find(&entry, name, error))
+    if (!registry_find_with_fleet(&entry, name, error))
         return false;
+    if (record_is_on_node(entry.record))
+        return on_node_stop(&entry, grace_ms, error);
     if (!record_is_snapshot(entry.record) && !registry_is_running(entry.directory) &&
         saved_exists(entry.directory))
         return stop_paused(&entry, error);
@@ -120,7 +123,12 @@ bool operation_remove(const char *name, bool force, struct error *error)
 {
     AUTO_ENTRY struct sandbox_entry entry = {0};
     AUTO_JOURNAL struct journal journal = {.lock = -1, .tree = -1};
-    if (!registry_find(&entry, name, error) || !quarantine_check(&entry, error))
+    if (!registry_find_with_fleet(&entry, name, error))
+        return false;
+    if (record_is_on_node(entry.record))
+        return settle_journal(&entry, &journal, error) && on_node_remove(&entry, force, error) &&
+               registry_remove(&entry, error);
+    if (!quarantine_check(&entry, error))
         return false;
     if (registry_is_running(entry.directory) && !force)
         return fail_as(ERROR_BUSY, error,

@@ -16,7 +16,7 @@ static bool open_sync(const struct review_request *request, struct sync *sync, s
     if (!review_open(request, review, error))
         return false;
     const char *name = registry_name(review->entry.record);
-    if (!registry_is_running(review->entry.directory))
+    if (!record_is_on_node(review->entry.record) && !registry_is_running(review->entry.directory))
         return fail_as(ERROR_NOT_RUNNING, error,
                        "the sandbox %s is not running; `bulkhead start %s` runs it again", name,
                        name);

@@ -80,6 +80,11 @@ bool record_is_snapshot(const json_t *record)
     return text_equal(text_at(record, "kind"), "snapshot");
 }
 
+bool record_is_on_node(const json_t *record)
+{
+    return text_equal(text_at(record, "kind"), KIND_ON_NODE);
+}
+
 /* Taking the overlay's upper directory for the whole workspace would make all else look deleted. */
 bool record_has_layer(const json_t *record, int directory)
 {

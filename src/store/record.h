@@ -22,6 +22,8 @@
 #define MANIFEST_FILE "manifest"
 #define NARROWING_FILE "narrowing.json"
 
+#define KIND_ON_NODE "on-node" /* see operations/on_node.h */
+
 #define SPECIFICATION_HEADING "bulkhead specification 1\n"
 #define SPECIFICATION_SIZE_MAX (64 * MIB)
 
@@ -31,6 +33,7 @@ json_t *record_read(int directory, const char *id);
 MUST_CHECK bool record_write(const char *directory_path, const json_t *record, struct error *error);
 
 bool record_is_snapshot(const json_t *record);
+bool record_is_on_node(const json_t *record);
 /* Whether its workspace is an overlay on LAYER_FILE. */
 bool record_has_layer(const json_t *record, int directory);
 /* The host's directory that it was given; "" if none. */

@@ -87,6 +87,10 @@ static json_t *load(int directory, const char *id, bool running)
         return NULL;
     if (text_equal(text_at(record, "state"), "unreadable"))
         return json_incref(record);
+    if (record_is_on_node(record)) {
+        json_object_set_new(record, "state", json_string(KIND_ON_NODE));
+        return json_incref(record);
+    }
     json_object_set_new(record, "quarantine", quarantine_note(directory));
     json_object_set_new(record, "state", json_string(state_of(record, directory, running)));
     if (!running && record_ended_uncleanly(record) && *text_at(record, "name") &&
@@ -140,7 +144,7 @@ static int compare_ages(const void *one, const void *other)
                   text_at(*(json_t *const *)other, "created"));
 }
 
-json_t *registry_list(struct error *error)
+json_t *registry_list_with_fleet(struct error *error)
 {
     AUTO_REGISTRY struct registry registry = {.directory = -1};
     if (!open_registry(&registry, error))
@@ -158,6 +162,15 @@ json_t *registry_list(struct error *error)
     json_t *records = json_array();
     for (size_t i = 0; i < count; i++)
         json_array_append_new(records, found[i]);
+    return records;
+}
+
+json_t *registry_list(struct error *error)
+{
+    json_t *records = registry_list_with_fleet(error);
+    for (size_t i = json_array_size(records); i-- > 0;)
+        if (record_is_on_node(json_array_get(records, i)))
+            json_array_remove(records, i);
     return records;
 }
 
@@ -320,7 +333,7 @@ static bool find_by_id(const struct registry *registry, const char *start, const
                                    matches ? "more than one" : "no", start);
 }
 
-bool registry_find(struct sandbox_entry *entry, const char *name, struct error *error)
+bool registry_find_with_fleet(struct sandbox_entry *entry, const char *name, struct error *error)
 {
     AUTO_REGISTRY struct registry registry = {.directory = -1};
     *entry = (struct sandbox_entry){.directory = -1};
@@ -337,6 +350,20 @@ bool registry_find(struct sandbox_entry *entry, const char *name, struct error *
     if (registry_refresh(entry, error))
         return true;
     close_fd(&entry->directory);
+    return false;
+}
+
+bool registry_find(struct sandbox_entry *entry, const char *name, struct error *error)
+{
+    if (!registry_find_with_fleet(entry, name, error))
+        return false;
+    if (!record_is_on_node(entry->record))
+        return true;
+    (void)fail_as(ERROR_INVALID, error,
+                  "%s is on the node %s, where only exec, cp, diff, apply, sync, git, logs, stop, "
+                  "start and rm reach it",
+                  name, text_at(entry->record, "task.node"));
+    registry_close(entry);
     return false;
 }
 

@@ -27,6 +27,9 @@ MUST_CHECK bool registry_remove(struct sandbox_entry *entry, struct error *error
 
 /* By name, by ID, or by the start of an ID. */
 MUST_CHECK bool registry_find(struct sandbox_entry *entry, const char *name, struct error *error);
+/* The same, for whoever can also deal with one that is on a fleet's node. */
+MUST_CHECK bool registry_find_with_fleet(struct sandbox_entry *entry, const char *name,
+                                         struct error *error);
 /* Reads its record again. */
 MUST_CHECK bool registry_refresh(struct sandbox_entry *entry, struct error *error);
 /* The same for one whose disk we have locked, so that no run has begun on it. */
@@ -34,6 +37,8 @@ MUST_CHECK bool registry_refresh_at_rest(struct sandbox_entry *entry, struct err
 /* Each record with a `state`: running, paused, exited, crashed, quarantined, damaged, snapshot, or
  * unreadable for one from a newer Bulkhead. Oldest first. NULL on failure. */
 json_t *registry_list(struct error *error);
+/* The same, and those whose state is on-node. */
+json_t *registry_list_with_fleet(struct error *error);
 /* True also if that cannot be told. */
 bool registry_is_running(int directory);
 void registry_close(struct sandbox_entry *entry);

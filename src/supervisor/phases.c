@@ -4,6 +4,7 @@
 #include <unistd.h>
 
 #include "job/relay.h"
+#include "job/stdio_relays.h"
 #include "supervisor/run.h"
 
 enum progress {
@@ -110,12 +111,17 @@ static enum progress detach(struct run *run, struct error *error)
 {
     (void)error;
     const struct guest *guest = &run->session.guest;
-    if (!run->plan->detach || guest->setup_failed || guest->exec_status)
+    if (guest->setup_failed || guest->exec_status)
+        return DONE;
+    if (run->plan->announce_start)
+        run->plan->announce_start();
+    if (!run->plan->detach)
         return DONE;
     AUTO_CLOSE int null = open("/dev/null", O_RDWR | O_CLOEXEC);
     setsid();
     dup2(null, STDOUT_FILENO);
     dup2(null, STDERR_FILENO);
+    dup2(null, stdio_messages_fd());
     run->plan->detach(run->session.outcome);
     return DONE;
 }

@@ -154,13 +154,35 @@ static void close_reader(struct session_peer *peer, struct session *session)
     disk_chain_close(&reader->under);
 }
 
-void reader_run(const struct sandbox_entry *entry, int disk, struct session_plan *plan,
-                struct outcome *outcome)
+static struct disk_reader *new_reader(const struct sandbox_entry *entry, int disk)
 {
-    AUTO_FREE struct disk_reader *reader = allocate(1, sizeof *reader);
+    struct disk_reader *reader = allocate(1, sizeof *reader);
     reader->peer = (struct session_peer){open_reader, check_reader, close_reader};
     reader->entry = entry;
     reader->disk = disk;
     reader->image.fd = reader->layer = -1;
+    return reader;
+}
+
+void reader_run(const struct sandbox_entry *entry, int disk, struct session_plan *plan,
+                struct outcome *outcome)
+{
+    AUTO_FREE struct disk_reader *reader = new_reader(entry, disk);
     session_run(plan, &reader->peer, outcome);
+}
+
+bool reader_lend(const struct sandbox_entry *entry, int disk, reader_user *use, void *context,
+                 struct error *error)
+{
+    AUTO_FREE struct disk_reader *reader = new_reader(entry, disk);
+    AUTO_FREE struct session *session = allocate(1, sizeof *session);
+    struct session_plan plan = {0};
+    struct outcome outcome = {0};
+    session_init(session, &plan, &outcome);
+    int channel = session_begin(session, error) ? open_reader(&reader->peer, session, error) : -1;
+    if (channel >= 0)
+        use(&session->loop, channel, reader->is_restored, context);
+    close_reader(&reader->peer, session);
+    session_close(session);
+    return channel >= 0;
 }

@@ -8,3 +8,8 @@
 /* `disk` is the sandbox's, opened to read and locked against a run. */
 void reader_run(const struct sandbox_entry *entry, int disk, struct session_plan *plan,
                 struct outcome *outcome);
+
+/* The same for a job that another machine conducts. `use` owns the channel, and turns the loop. */
+typedef void reader_user(struct loop *loop, int channel, bool has_greeted, void *context);
+MUST_CHECK bool reader_lend(const struct sandbox_entry *entry, int disk, reader_user *use,
+                            void *context, struct error *error);

@@ -34,6 +34,8 @@ struct sandbox_plan {
     bool is_unshared; /* it gets a copy of the snapshot's memory */
     /* If set, it is called once the command has started, and the run lets go of our terminal. */
     void (*detach)(const struct outcome *outcome);
+    /* If set, it is called at that moment too, also for a run that stays attached. */
+    void (*announce_start)(void);
 };
 
 /* Says why, if it did not end well. When it returns, no process of the sandbox is left. */

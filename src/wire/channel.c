@@ -157,6 +157,7 @@ static bool take_from_sender(struct stream *stream, uint8_t type, struct reader 
         return false;
     stream->ended = type == FRAME_END;
     stream->credit -= (uint32_t)payload->left;
+    stream->has_received |= payload->left > 0;
     if (payload->left > 0)
         buffer_append(&stream->pending, payload->at, payload->left);
     deliver_pending(stream);

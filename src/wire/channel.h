@@ -51,6 +51,7 @@ struct stream {
     struct buffer pending;
     uint32_t last_bytes; /* if not 0, the sender ends after so many, or when none is waiting */
     bool ended;          /* the sender has said so */
+    bool has_received;   /* any byte at all */
 };
 
 struct channel {

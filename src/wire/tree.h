@@ -46,8 +46,8 @@ enum tree_choice {
 };
 
 struct tree_hooks {
-    /* For TREE_REPLACE it gives a file's contents. For TREE_GRAFT it gives the absolute paths, each
-     * with a NUL after it, that make up a directory in the entry's place. */
+    /* NULL keeps all. For TREE_REPLACE it gives a file's contents. For TREE_GRAFT it gives the
+     * absolute paths, each with a NUL after it, that make up a directory in the entry's place. */
     enum tree_choice (*choose)(void *context, const struct tree_entry *entry,
                                struct buffer *contents, struct error *error);
     /* If set, sees the very bytes that are sent. A length of 0 ends each entry. */

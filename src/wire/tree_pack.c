@@ -108,7 +108,9 @@ static bool pack_entry(struct packer *packer, struct tree_entry *entry, size_t d
     if (fstatat(entry->parent, entry->name, &entry->status, AT_SYMLINK_NOFOLLOW) < 0)
         return cannot_read(packer, entry);
     enum tree_choice choice =
-        packer->hooks->choose(packer->hooks->context, entry, &contents, packer->error);
+        packer->hooks->choose
+            ? packer->hooks->choose(packer->hooks->context, entry, &contents, packer->error)
+            : TREE_KEEP;
     if (choice == TREE_SKIP || choice == TREE_FAIL)
         return choice == TREE_SKIP;
     if (choice == TREE_GRAFT)

@@ -193,13 +193,24 @@ static int pack(const void *context)
     return 1;
 }
 
+/* Whoever takes the tree checks it, as it does any other. */
+static int pass_on(const void *unused)
+{
+    (void)unused;
+    signal(SIGPIPE, SIG_IGN);
+    while (splice(STDIN_FILENO, NULL, STDOUT_FILENO, NULL, MIB, 0) > 0)
+        continue;
+    return 0;
+}
+
 bool workspace_start_packing(const struct workspace *workspace, int out, int errors,
                              struct child *child, struct error *error)
 {
-    const struct spawn spawn = {.argv = (const char *[]){"the copy of the workspace", NULL},
-                                .fds = (int[]){-1, out, errors},
-                                .fd_count = 3,
-                                .run = pack,
-                                .context = workspace};
+    const struct spawn spawn = {
+        .argv = (const char *[]){"the copy of the workspace", NULL},
+        .fds = (int[]){workspace->is_packed ? workspace->packed_fd : -1, out, errors},
+        .fd_count = 3,
+        .run = workspace->is_packed ? pass_on : pack,
+        .context = workspace};
     return child_spawn(&spawn, child, error);
 }

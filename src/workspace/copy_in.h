@@ -9,6 +9,8 @@ struct workspace {
     bool include_ignored;
     bool leaves_git_out;
     bool becomes_layer;
+    bool is_packed; /* by another machine, and arrives on `packed_fd` */
+    int packed_fd;
     const char *trusted_git;      /* if set, a directory that .git may lead into */
     char only[NAME_MAX + 1];      /* if set, the one entry of `path` that is copied */
     struct strings chosen;        /* if any, sorted: only these paths, with all beneath them */

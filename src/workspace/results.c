@@ -276,7 +276,7 @@ bool results_deliver(struct results *results, struct error *error)
         return fail_errno(error, "cannot open %s", results->directory);
     if (!leave_out_hazards(results, directory, error))
         return false;
-    for (size_t i = 0; i < absent.count; i++)
+    for (size_t i = 0; i < absent.count && !results->is_on_the_way; i++)
         say("--out %s: the command left nothing there", absent.items[i]);
     return merge(staged, directory, CHECK, error) && merge(staged, directory, REPLACE, error) &&
            merge(staged, directory, ADD, error);

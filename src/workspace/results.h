@@ -9,6 +9,7 @@ struct results {
     char directory[PATH_MAX];
     char rename_to[NAME_MAX + 1]; /* if set, the new name of the one entry that is wanted */
     bool must_exist;
+    bool is_on_the_way; /* so whoever gets them in the end says what is absent */
     bool made_directory;
     struct staging staging;
 };

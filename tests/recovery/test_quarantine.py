@@ -13,11 +13,11 @@ from pathlib import Path
 import pytest
 
 import world
+from nomad_cluster import free_ports
 from support.bundles import export, member, names, problems
 from support.far_side import assert_silent, await_backlog, narrow_listener
 from support.guest_tcp import Connection
 from support.inspected import API, VALUE, Wire, certificate, server_context
-from support.nomad_cluster import free_ports
 from support.packets import ACK, FIN, offload, udp_record
 from support.product import PLAIN, assert_refused, children, is_running, wait_for
 from support.servers import world_socket

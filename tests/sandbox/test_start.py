@@ -5,10 +5,10 @@ import socket
 import stat
 
 import world
+from nomad_cluster import free_ports
 from support.bundles import export, problems
 from support.inspected import VALUE
 from support.kept import directory_of, inside, kill_everything, record_of, start, succeed
-from support.nomad_cluster import free_ports
 from support.product import assert_refused, wait_for
 from support.servers import echo
 

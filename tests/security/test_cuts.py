@@ -11,12 +11,12 @@ from pathlib import Path
 import pytest
 
 import world
+from nomad_cluster import free_ports
 from support.far_side import (assert_silent, await_backlog, dials_to, host_sockets,
                               narrow_listener, port_of)
 from support.held_clock import HeldClock
 from support.inspected import API
 from support.names import dial
-from support.nomad_cluster import free_ports
 from support.packets import RST, udp_record
 from support.product import ACCEL, children, is_running, wait_for
 from support.servers import read_all, world_socket

@@ -42,8 +42,9 @@ class Api:
         self.start()
 
     def start(self):
+        machine = [] if "--fleet" in self.options else ["--accel", ACCEL]
         self.process = self.bulkhead.spawn(
-            "serve", "--accel", ACCEL, "--listen", self.port, *self.options,
+            "serve", *machine, "--listen", self.port, *self.options,
             env={**self.bulkhead.env, "BULKHEAD_API_KEY": KEY})
         lines = [self.process.stdout.readline().decode() for _ in range(3)]
         assert all(lines), self.process.stderr.read()

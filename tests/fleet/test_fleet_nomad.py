@@ -1,94 +1,15 @@
 """The jobs of deploy/nomad on a real Nomad. Only `./dev test --fleet` runs these."""
 import json
-import os
 import signal
-import tempfile
-import threading
 from pathlib import Path
 
-import pytest
-
-import world
+from nomad_cluster import AFFECTED, FIXED, JOBS_PER_NODE
 from support.bundles import names
-from support.nomad_cluster import AFFECTED, FIXED, JOBS_PER_NODE, Cluster
-from support.product import wait_for
+from support.fleet import Barrier, needs_nomad
+from support.product import assert_refused, wait_for
 
-pytestmark = pytest.mark.skipif(not os.environ.get("BULKHEAD_TEST_FLEET"),
-                                reason="needs Nomad; `./dev test --fleet` runs it")
-
-
-class Fleet:
-    def __init__(self, cluster, bulkhead):
-        self.cluster, self.bulkhead = cluster, bulkhead
-        self.user = {**bulkhead.env, **cluster.token("user")}
-        self.operator = {**bulkhead.env, **cluster.token("operator")}
-
-    def nodes(self):
-        result = self.bulkhead("fleet", "status", "--json", env=self.user)
-        assert result.returncode == 0, result.stderr
-        return {node["name"]: node for node in json.loads(result.stdout)["nodes"]}
-
-    def await_takers(self, *takers):
-        def settled():
-            nodes = self.nodes().values()
-            return (len(nodes) == 3 and all(node["audit"] for node in nodes) and
-                    {node["name"] for node in nodes if node["takes_jobs"]} == set(takers))
-        wait_for(settled, 90)
-
-    def operate(self, *arguments, status=0):
-        result = self.bulkhead("fleet", *arguments, "--json", env=self.operator)
-        assert result.returncode == status, result.stderr
-        return json.loads(result.stdout)
-
-    def start(self, number, port):
-        return self.bulkhead.spawn(
-            "fleet", "run", "--allow", f"{world.SERVER}:{port}", "--result", f"{number}.json",
-            "--", "sh", "-c", f"nc {world.SERVER} {port} < /dev/null; echo {number}; exit {number}",
-            env=self.user)
-
-    def finish(self, number, process):
-        out, err = process.communicate(timeout=300)
-        assert (process.returncode, out) == (number, f"go\n{number}\n".encode()), err
-        return json.loads((self.bulkhead.workspace / f"{number}.json").read_text())["nomad"]
-
-    def placed_on(self, name):
-        return {each["ID"] for each in self.cluster.get("/v1/allocations")
-                if each["NodeName"] == name and each["TaskGroup"] == "bulkhead-sandbox"}
-
-
-@pytest.fixture(scope="module")
-def cluster():
-    assert world.exists(), "needs network namespaces, which this system refuses"
-    with tempfile.TemporaryDirectory(prefix="bh-", dir="/tmp") as directory:
-        made = Cluster(Path(directory))
-        try:
-            made.start_server()
-            for name, kernel in ("a", FIXED), ("b", FIXED), ("old", AFFECTED):
-                made.start_client(name, kernel)
-            made.deploy()
-            yield made
-        finally:
-            made.close()
-
-
-@pytest.fixture
-def fleet(cluster, bulkhead):
-    made = Fleet(cluster, bulkhead)
-    made.await_takers("a", "b")
-    return made
-
-
-class Barrier:
-    """Lets some jobs pass, and holds those that follow until it is opened."""
-
-    def __init__(self, serve, passing):
-        self.passes, self.opened = threading.Semaphore(passing), threading.Event()
-        self.server = serve(self.handle)
-
-    def handle(self, connection):
-        if not self.passes.acquire(blocking=False):
-            self.opened.wait()
-        connection.sendall(b"go\n")
+pytestmark = needs_nomad
+RELEASED_JOB = Path(__file__).resolve().parents[1] / "fixtures/released/sandbox.nomad.hcl"
 
 
 def test_a_job_delivers_output_files_and_status(fleet, bulkhead):
@@ -102,6 +23,14 @@ def test_a_job_delivers_output_files_and_status(fleet, bulkhead):
 
     refused = bulkhead("fleet", "isolate", "a", env=fleet.user)
     assert refused.returncode == 125 and "node:write" in refused.stderr
+
+
+def test_the_released_job_still_runs_and_says_that_it_cannot_listen(fleet, cluster, bulkhead):
+    cluster.register_sandbox(file=RELEASED_JOB, name="released")
+    result = bulkhead("fleet", "run", "--job", "released", "echo", "as before", env=fleet.user)
+    assert (result.returncode, result.stdout) == (0, b"as before\n"), result.stderr
+    assert_refused(bulkhead("fleet", "run", "--job", "released", "--workspace", ".", "true",
+                            env=fleet.user), "no port", "sandbox.nomad.hcl")
 
 
 def test_twenty_jobs_outlive_the_isolation_of_a_node(fleet, cluster, bulkhead, serve):
