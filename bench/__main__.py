@@ -5,7 +5,7 @@ import sys
 import world
 
 NAMES = ["start", "network", "memory", "frames", "inspection", "policy", "workspace", "images",
-         "audit", "recovery", "api"]
+         "audit", "recovery", "api", "fleet"]
 PARTS = ["clones"]  # of "start"
 
 

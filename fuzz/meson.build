@@ -7,8 +7,10 @@ foreach name : ['client_hello', 'dhcp', 'dns', 'evidence', 'frames', 'messages',
 endforeach
 executable('debian', 'debian.c', driver, dependencies: [image, unpacker],
   link_args: get_option('libfuzzer') ? ['-fsanitize=fuzzer'] : [])
-executable('api', 'api.c', driver, dependencies: api,
-  link_args: get_option('libfuzzer') ? ['-fsanitize=fuzzer'] : [])
+foreach name : ['api', 'node']
+  executable(name, name + '.c', driver, dependencies: api,
+    link_args: get_option('libfuzzer') ? ['-fsanitize=fuzzer'] : [])
+endforeach
 foreach name : ['courier', 'http']
   executable(name, name + '.c', driver, dependencies: courier,
     link_args: get_option('libfuzzer') ? ['-fsanitize=fuzzer'] : [])

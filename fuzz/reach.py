@@ -26,6 +26,7 @@ AIMS = {
     "http": "http/http1* http/http2*",
     "kernel_facts": "audit/kernel/changelog audit/kernel/identify audit/kernel/timeline",
     "messages": "wire/channel wire/gate_message wire/guest_message base/terminal_filter",
+    "node": "api/nodes_answer api/scope remote/message",
     "policy": "policy/*",
     "profile": "operations/profile_parse workspace/credentials",
     "report": "audit/json_skim audit/inventory/* audit/fleet/*",

@@ -13,7 +13,9 @@ enum {
     FIRST_PAUSE_MS = 100,
     LONGEST_PAUSE_MS = 4000,
     /* A wrong address should not take half a minute to show. */
-    FIRST_CONTACT_TIMEOUT_MS = 2000
+    FIRST_CONTACT_TIMEOUT_MS = 2000,
+    /* A server that has just restarted knows no token, until it has read its log. */
+    RECOVERY_MS = 20 * 1000
 };
 #define PAGE_SIZE_TEXT "500"
 
@@ -192,6 +194,7 @@ static bool exchange(const struct nomad *nomad, struct nomad_call *call, struct 
                      struct error *error)
 {
     static bool has_answered;
+    static uint64_t recovers_until;
     char url[NOMAD_PATH_SIZE + sizeof nomad->base];
     uint64_t began = monotonic_ms();
     uint64_t timeout = call->timeout_ms ? call->timeout_ms : NOMAD_TIMEOUT_MS;
@@ -214,6 +217,12 @@ static bool exchange(const struct nomad *nomad, struct nomad_call *call, struct 
             code == CURLE_OK
                 ? explain_refusal(nomad, call, text_trim(buffer_text(&response->text)), error)
                 : explain_failure(nomad, code, response, error);
+        if (may_pass && code != CURLE_OK && code != CURLE_OPERATION_TIMEDOUT)
+            recovers_until = monotonic_ms() + RECOVERY_MS;
+        if (call->status == 403 && monotonic_ms() < recovers_until) {
+            call->status = 503;
+            may_pass = true;
+        }
         /* Clients that failed together should not come back together. */
         random_fill(&chance, sizeof chance);
         uint64_t wait = MAX(pause + chance % pause, MIN((uint64_t)asked, timeout) * 1000);

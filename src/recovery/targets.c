@@ -47,7 +47,10 @@ static bool add_directory(struct targets *targets, const char *registry, const c
     if (*id == '.' || !(entry.record = record_read(directory, id)))
         return true;
     entry.directory = take_fd(&directory);
-    targets_add(targets, &entry);
+    if (record_is_on_node(entry.record))
+        registry_close(&entry); /* that is for `fleet isolate` */
+    else
+        targets_add(targets, &entry);
     return true;
 }
 

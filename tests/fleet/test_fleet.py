@@ -75,7 +75,8 @@ def test_passing_failures_are_sat_out_and_dispatch_one_job(bulkhead, nomad):
     add_job(nomad)
     path = "job/bulkhead-sandbox/dispatch"
     nomad.routes[path] = in_turn(Reply(429, b"", {"Retry-After": "2"}), HANG_UP,
-                                 Reply(500, b"No cluster leader"), Reply(503), nomad.routes[path])
+                                 Reply(403, b"Permission denied"), Reply(500, b"No cluster leader"),
+                                 Reply(503), nomad.routes[path])
     nomad.routes[f"job/{JOB}"] = in_turn(
         Reply(200, {"Dispatched": True, "Status": "running"}, {"X-Nomad-Index": "41"}),
         nomad.routes[f"job/{JOB}"])
@@ -86,7 +87,7 @@ def test_passing_failures_are_sat_out_and_dispatch_one_job(bulkhead, nomad):
                       "echo", "a b")
     assert (result.returncode, result.stdout) == (3, b"out") and time.monotonic() - began > 3.4
     first, *repeats = nomad.asked(path)
-    assert repeats == [first] * 4 and first.query.keys() == {"idempotency_token", "namespace"}
+    assert repeats == [first] * 5 and first.query.keys() == {"idempotency_token", "namespace"}
     request = json.loads(base64.b64decode(first.body["Payload"]))
     assert [request[key] for key in ("command", "allow", "deny", "env")] == [
         ["echo", "a b"], ["a.test"], ["b.test"], ["MINE=m"]]

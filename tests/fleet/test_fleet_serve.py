@@ -107,6 +107,7 @@ def test_a_sandbox_on_an_isolated_node_is_lost_and_never_replaced(front, fleet, 
     cluster.kill("server")
     assert server.enter(box, "GET", "/files?path=/etc/hostname").status == 200
     cluster.launch("server")
+    wait_for(lambda: cluster.attempt("node", "status").returncode == 0)
     fleet.await_takers("a", "b")
 
     fleet.operate("isolate", node)
@@ -115,9 +116,12 @@ def test_a_sandbox_on_an_isolated_node_is_lost_and_never_replaced(front, fleet, 
     assert reply.status == 410 and f"its node {node} was isolated" in reply.json["message"]
     server.node("""
         await assert.rejects(Sandbox.connect(given.id), /is lost/);
+        const held = new Sandbox({ ...given.box, sandboxId: given.id, envdVersion: "0.6.4" });
+        await assert.rejects(held.files.read("x"), /is lost/);
+        await assert.rejects(held.commands.run("true"), /is lost/);
         assert.deepEqual(await Sandbox.list().nextItems(), []);
         assert(!(await Sandbox.kill(given.id)));
         assert.equal(await printed(await Sandbox.create(), "echo on"), "on\\n");""",
-                id=box["sandboxID"])
+                id=box["sandboxID"], box={"envdAccessToken": box["envdAccessToken"]})
     records = cluster.home(node).glob("state/sandboxes/*/record.json")
     assert box["sandboxID"] in [json.loads(path.read_text())["name"] for path in records]

@@ -199,6 +199,17 @@ def test_echoes_are_masked_in_heads_bodies_and_trailers(stage):
     assert [each.rstrip("=").strip("*") for each in masked] == ["YT", "YWI6", "YWJjO", "p4"]
 
 
+def test_an_echo_is_masked_at_every_offset(stage):
+    value = "madeup" * 4
+    stage.bulkhead.env["PLAIN"] = value
+    guest, server = stage.start("--allow", stage.to, "--secret", f"PLAIN@{stage.to}").connect()
+    body = "".join(" " * gap + value for gap in range(1, 3 * len(value)))
+    guest.request()
+    server.head()
+    server.answer(body + " ")
+    assert guest.reply()[2] == body.replace(value, "*" * len(value)) + " "
+
+
 def test_an_echo_is_masked_wherever_it_is_split_and_however_long_the_server_waits(stage):
     guest, server = open_stream(stage.start())
     for at in range(1, len(VALUE)):
