@@ -59,11 +59,12 @@ class Fleet:
     def dispatch_seconds(self) -> float:
         """By Nomad's own clock, from the job's submission until its server has heard of its end."""
         job = self.cluster.nomad("job", "dispatch", "-detach", "true").split()[4]
-        time.sleep(1.5)
-        while [each["ClientStatus"] for each in (found := self.cluster.get(
-                f"/v1/job/{job}/allocations"))] != ["complete"]:
-            time.sleep(0.5)
-        return float(found[0]["ModifyTime"] - self.cluster.get(f"/v1/job/{job}")["SubmitTime"]) / 1e9
+        while True:
+            time.sleep(1.5)
+            for allocation in self.cluster.get(f"/v1/job/{job}/allocations"):
+                if allocation["ClientStatus"] == "complete":
+                    submitted = self.cluster.get(f"/v1/job/{job}")["SubmitTime"]
+                    return float(allocation["ModifyTime"] - submitted) / 1e9
 
 
 def local_seconds(workspace: Path) -> float:
@@ -105,7 +106,7 @@ def measure_crowd(fleet: Fleet, workspace: Path) -> bool:
     again = sum("starts again" in errors for _, errors, _ in results)
     return judge(f"{JOBS} jobs through failures", JOBS - len(wrong), " right", "at least", JOBS,
                  f"{time.monotonic() - began:.0f} s; {again} started again"
-                 + "".join(f"\n  {result}" for result in wrong))
+                 + "".join(f"\n  {result}" for result in wrong[:10]))
 
 
 def run() -> list[bool]:

@@ -166,6 +166,8 @@ static void serve_sandbox_at_front(struct request *request, const char *id, uint
     request->connection->is_last = true;
     if (error.code == ERROR_NOT_FOUND)
         say_not_found(request->connection, id);
+    else if (error.code == ERROR_LOST)
+        reply_with_loss(request->connection, &error);
     else
         reply_failure(request->connection, &error);
 }

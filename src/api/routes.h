@@ -45,5 +45,7 @@ void serve_rpc(struct request *request);
 void serve_files(struct request *request);
 void serve_interpreter(struct request *request);
 void serve_port(struct request *request, uint16_t port);
+/* For any of those, with ERROR_LOST. */
+void reply_with_loss(struct connection *connection, const struct error *error);
 /* Whether the URL's signature is that sandbox's. */
 bool files_are_signed(const struct connection *connection, const json_t *entry);

@@ -9,7 +9,8 @@
 #define STREAM_TYPE "application/connect+json"
 
 enum {
-    FRAME_HEAD_SIZE = 5
+    FRAME_HEAD_SIZE = 5,
+    FRAME_ENDS_STREAM = 2
 };
 
 static const struct method {
@@ -231,4 +232,25 @@ void serve_interpreter(struct request *request)
     if (tunnel >= 0)
         call_send_body(tunnel, buffer_bytes(&body), body.length);
     call_relay(request, tunnel, "application/json");
+}
+
+/* A Connect client shows a message only if it comes in that protocol's own form. */
+void reply_with_loss(struct connection *connection, const struct error *error)
+{
+    AUTO_JSON json_t *loss =
+        json_pack("{ss so}", "code", "data_loss", "message", json_text(error->text));
+    AUTO_JSON json_t *ending = json_pack("{sO}", "error", loss);
+    AUTO_BUFFER struct buffer text = {0};
+    uint8_t head[FRAME_HEAD_SIZE] = {FRAME_ENDS_STREAM};
+    if (!find_method(buffer_text(&connection->path))) {
+        reply_failure(connection, error);
+    } else if (!text_starts_with(request_header(connection, "content-type"), STREAM_TYPE)) {
+        reply_json(connection, 410, json_incref(loss), NULL);
+    } else if (reply_begin(connection, 200, STREAM_TYPE)) {
+        json_serialise(ending, false, &text);
+        memcpy(head + 1, &(uint32_t){htobe32((uint32_t)text.length)}, sizeof head - 1);
+        reply_piece(connection, head, sizeof head);
+        reply_piece(connection, buffer_bytes(&text), text.length);
+        reply_piece(connection, NULL, 0);
+    }
 }

@@ -2,15 +2,23 @@
 
 #include <unistd.h>
 
+static CURL *shared;
+static pid_t owner; /* after a fork, its connections are the parent's */
+
+void http_hang_up(void)
+{
+    if (owner == getpid())
+        curl_easy_cleanup(shared);
+    shared = NULL;
+}
+
 CURL *http_begin(const char *url, char detail[CURL_ERROR_SIZE], struct error *error)
 {
-    static CURL *curl;
-    static pid_t owner;
-    /* After a fork, its connections are the parent's. */
-    if (owner != getpid())
-        curl = NULL;
+    if (owner != getpid() || !shared)
+        shared = curl_easy_init();
     owner = getpid();
-    if (!curl && !(curl = curl_easy_init())) {
+    CURL *curl = shared;
+    if (!curl) {
         error_set(error, "libcurl cannot start");
         return NULL;
     }

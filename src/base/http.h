@@ -12,3 +12,5 @@ CURL *http_begin(const char *url, char detail[CURL_ERROR_SIZE], struct error *er
 bool http_failure_may_pass(CURLcode code);
 /* Of the last response; "" if it had none. */
 const char *http_header(CURL *curl, const char *name);
+/* Closes the connections that are kept for the next request. */
+void http_hang_up(void);

@@ -17,7 +17,9 @@ enum {
     /* The job goes on without us, so an election or a restart of the servers is sat out. */
     WAITING_TIMEOUT_MS = 2 * 60 * 1000,
     RESTART_TIMEOUT_MS = 2 * 60 * 1000,
-    LEAST_INTERVAL_US = 100 * 1000
+    LEAST_INTERVAL_US = 100 * 1000,
+    WATCHED_MS = 10 * 1000, /* after which the job is only asked for now and then */
+    LONGEST_PAUSE_MS = 6000,
 };
 
 /* Blocks for a moment, unless the job has changed since `*index`. */
@@ -76,7 +78,9 @@ static int await(struct nomad *nomad, const char *job, int signals, struct deliv
     uint64_t index = 0, dead_since = 0, limit = (uint64_t)number_at(delivery->settings, "wait_ms");
     bool has_told = false;
     for (uint64_t began = monotonic_ms();; usleep(LEAST_INTERVAL_US)) {
-        uint64_t before = index;
+        uint64_t before = index, waited = monotonic_ms() - began;
+        if (waited > WATCHED_MS && nomad_pause(waited, LONGEST_PAUSE_MS, MAX(signals, 0)))
+            index = 0;
         AUTO_JSON json_t *state = watch_job(nomad, job, &index, signals, error);
         int number = signals_next(signals, NULL);
         if (number) {

@@ -11,8 +11,7 @@ enum {
     REPORT_MAX = 4 * MIB,
     LINE_MAX_SAID = 2 * KIB,
     LINES_MAX = 1000,
-    WATCH_TIMEOUT_MS = 90 * 1000,
-    WATCH_PAUSE_SECONDS = 1,
+    LONGEST_WATCH_PAUSE_MS = 30 * 1000,
 };
 
 static struct far_run *run_of(struct session_peer *peer)
@@ -24,11 +23,11 @@ static struct far_run *run_of(struct session_peer *peer)
 static int watch_allocation(const void *context)
 {
     const struct far_run *run = context;
-    for (uint64_t index = 0;; sleep(WATCH_PAUSE_SECONDS)) {
+    for (uint64_t began = monotonic_ms();;) {
         struct error why;
-        AUTO_JSON json_t *allocation =
-            allocation_read(run->nomad, text_at(run->task, "allocation"),
-                            text_at(run->task, "namespace"), &index, WATCH_TIMEOUT_MS, &why);
+        nomad_pause(monotonic_ms() - began, LONGEST_WATCH_PAUSE_MS, 0);
+        AUTO_JSON json_t *allocation = allocation_read(run->nomad, text_at(run->task, "allocation"),
+                                                       text_at(run->task, "namespace"), 0, &why);
         if (allocation && allocation_is_lost(allocation, &why)) {
             say("%s", why.text);
             return 1;
@@ -77,6 +76,7 @@ static int open_run(struct session_peer *peer, struct session *session, struct e
                                 .run = watch_allocation,
                                 .context = run};
     run->session = session;
+    fcntl(session->files_fd, F_SETPIPE_SZ, MIB); /* fewer turns between the processes */
     if (errors < 0 || !child_spawn(&spawn, &run->watcher.child, error) ||
         !helper_watch(&run->watcher, error))
         return -1;

@@ -89,7 +89,7 @@ static json_t *recall(const struct fleet_front *self, const char *allocation, ui
 static json_t *read_living(const struct fleet_front *self, const char *id, uint64_t timeout_ms,
                            struct error *error)
 {
-    AUTO_JSON json_t *allocation = allocation_read(self->nomad, id, NULL, NULL, timeout_ms, error);
+    AUTO_JSON json_t *allocation = allocation_read(self->nomad, id, NULL, timeout_ms, error);
     bool is_ours = allocation && strstr(text_at(allocation, "JobID"), self->tag);
     if (!allocation && error->code != ERROR_NOT_FOUND)
         return NULL;

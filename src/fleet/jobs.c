@@ -6,6 +6,7 @@
 #include "fleet/request.h"
 
 enum {
+    DISPATCH_TIMEOUT_MS = 2 * 60 * 1000, /* for a burst of jobs from one machine */
     STOPPING_TIMEOUT_MS = 3000
 };
 
@@ -30,7 +31,8 @@ json_t *job_dispatch(struct nomad *nomad, const char *parent, const json_t *payl
     uint8_t unique[16];
     char token[2 * sizeof unique + 1];
     AUTO_JSON json_t *body = dispatch_body(payload, tag, error);
-    struct nomad_call call = {.body = body, .needs = "dispatch-job"};
+    struct nomad_call call = {
+        .body = body, .needs = "dispatch-job", .timeout_ms = DISPATCH_TIMEOUT_MS};
     random_fill(unique, sizeof unique);
     text_hex(token, unique, sizeof unique);
     nomad_path(&call, "job", parent, "dispatch");

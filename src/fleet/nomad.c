@@ -12,6 +12,7 @@ enum {
     LIST_MAX = 1000 * 1000,
     FIRST_PAUSE_MS = 100,
     LONGEST_PAUSE_MS = 4000,
+    SHORTEST_WAIT_MS = 1000,
     /* A wrong address should not take half a minute to show. */
     FIRST_CONTACT_TIMEOUT_MS = 2000,
     /* A server that has just restarted knows no token, until it has read its log. */
@@ -60,6 +61,16 @@ void nomad_await_change(struct nomad_call *call, uint64_t index, const char *wai
     text_format(number, sizeof number, "%ju", (uintmax_t)index);
     nomad_parameter(call, "index", number);
     nomad_parameter(call, "wait", wait);
+}
+
+bool nomad_pause(uint64_t waited_ms, uint64_t longest_ms, int interrupt)
+{
+    uint16_t chance;
+    uint64_t pause = MIN(SHORTEST_WAIT_MS + waited_ms / 4, longest_ms);
+    http_hang_up();
+    random_fill(&chance, sizeof chance);
+    return poll(&(struct pollfd){interrupt ? interrupt : -1, POLLIN, 0}, 1,
+                (int)(pause / 2 + chance % (pause / 2))) <= 0;
 }
 
 static size_t on_data(char *bytes, size_t size, size_t count, void *context)
@@ -115,6 +126,12 @@ static CURLcode perform(const struct nomad *nomad, const struct nomad_call *call
     return code;
 }
 
+/* As Nomad does with a connection beyond its limit. */
+static bool was_turned_away(const char *detail)
+{
+    return text_matches(detail, "reset by peer|SSL_ERROR_SYSCALL|not connected", NULL);
+}
+
 /* Returns whether it may pass. */
 static bool explain_failure(const struct nomad *nomad, CURLcode code,
                             const struct response *response, struct error *error)
@@ -124,7 +141,8 @@ static bool explain_failure(const struct nomad *nomad, CURLcode code,
                                                 : curl_easy_strerror(code);
     bool wants_certificate = strstr(cause, "alert") && strstr(cause, "certificate");
     error_set(error, "Nomad at %s: %s%s", nomad->address, cause,
-              wants_certificate ? "; set NOMAD_CLIENT_CERT and NOMAD_CLIENT_KEY"
+              wants_certificate        ? "; set NOMAD_CLIENT_CERT and NOMAD_CLIENT_KEY"
+              : was_turned_away(cause) ? "; check NOMAD_ADDR, and Nomad's http_max_conns_per_client"
               : code == CURLE_PEER_FAILED_VERIFICATION || code == CURLE_SSL_CACERT_BADFILE
                   ? "; check NOMAD_CACERT and NOMAD_TLS_SERVER_NAME"
               : code == CURLE_COULDNT_CONNECT || code == CURLE_COULDNT_RESOLVE_HOST ||
@@ -208,7 +226,7 @@ static bool exchange(const struct nomad *nomad, struct nomad_call *call, struct 
         CURLcode code = perform(nomad, call, response, timeout - spent);
         curl_easy_getinfo(response->curl, CURLINFO_RESPONSE_CODE, &call->status);
         curl_easy_getinfo(response->curl, CURLINFO_RETRY_AFTER, &asked);
-        has_answered |= call->status != 0;
+        has_answered |= call->status != 0 || was_turned_away(response->detail);
         if (code == CURLE_OK && (call->status == 200 || call->status == 204)) {
             read_headers(response->curl, call);
             return true;

@@ -44,6 +44,10 @@ void nomad_parameter(struct nomad_call *call, const char *name, const char *valu
 /* Nomad answers once there is something newer than `index`, or after `wait`; with 0, at once. */
 void nomad_await_change(struct nomad_call *call, uint64_t index, const char *wait);
 
+/* Nomad takes 100 connections from one address, so whoever waits long holds none, and asks less
+ * often the longer it has waited. False if `interrupt`, which may be 0, became readable. */
+bool nomad_pause(uint64_t waited_ms, uint64_t longest_ms, int interrupt);
+
 /* NULL on failure. An empty response is JSON's null. */
 json_t *nomad_ask(struct nomad *nomad, struct nomad_call *call, struct error *error);
 MUST_CHECK bool nomad_tell(struct nomad *nomad, struct nomad_call *call, struct error *error);

@@ -2,6 +2,7 @@
 
 #include <poll.h>
 
+#include "base/http.h"
 #include "base/loop.h"
 #include "fleet/jobs.h"
 #include "fleet/nodes.h"
@@ -11,6 +12,9 @@ enum {
     FIRST_PAUSE_MS = 20,
     LONGEST_PAUSE_MS = 250,
     LOOK_INTERVAL_MS = 1000,
+    /* Once it waits for room: between looks at the job, and at its allocations. */
+    QUEUED_LOOK_MS = 30 * 1000,
+    QUEUED_PAUSE_MS = 6000,
     HASTY_WAIT_MS = 5000,
     /* A job that a drain has ended is dead for a moment, until `fleet isolate` starts it again. */
     DEAD_GRACE_MS = 3000,
@@ -19,18 +23,14 @@ enum {
     NODE_NAME_MAX = 64,
 };
 
-json_t *allocation_read(struct nomad *nomad, const char *id, const char *space, uint64_t *index,
-                        uint64_t timeout_ms, struct error *error)
+json_t *allocation_read(struct nomad *nomad, const char *id, const char *space, uint64_t timeout_ms,
+                        struct error *error)
 {
     struct nomad_call call = {.needs = "read-job", .timeout_ms = timeout_ms};
     nomad_path(&call, "allocation", id, NULL);
     if (space)
         nomad_parameter(&call, "namespace", space);
-    if (index)
-        nomad_await_change(&call, *index, "60s");
     json_t *allocation = nomad_ask(nomad, &call, error);
-    if (index)
-        *index = call.index;
     if (!allocation && call.status == 404)
         (void)fail_as(ERROR_NOT_FOUND, error, "its task has ended, and Nomad has forgotten it");
     return allocation;
@@ -112,6 +112,11 @@ struct search {
     bool has_told;
 };
 
+static bool is_queued(const struct search *search)
+{
+    return !search->allocation && monotonic_ms() - search->began >= LOOK_INTERVAL_MS;
+}
+
 /* A task that only waited for us in vain is worth another job. One that cannot listen is not. */
 static bool check_ending(struct nomad *nomad, const json_t *allocation, struct error *error)
 {
@@ -160,7 +165,7 @@ static bool look_at_allocations(struct job_placement *placement, struct search *
     struct nomad_call call = {
         .needs = "read-job", .timeout_ms = SERVER_TIMEOUT_MS, .interrupt = placement->signals};
     nomad_path(&call, "job", text_of(placement->job), "allocations");
-    if (!search->allocation)
+    if (!search->allocation && !is_queued(search))
         nomad_await_change(&call, search->index, "1s");
     AUTO_JSON json_t *all = nomad_ask(placement->nomad, &call, error);
     const json_t *latest = allocation_latest(all);
@@ -176,10 +181,10 @@ static bool look_at_allocations(struct job_placement *placement, struct search *
         search->looked_at = now;
         search->allocation =
             allocation_read(placement->nomad, text_at(latest, "ID"), text_at(latest, "Namespace"),
-                            NULL, SERVER_TIMEOUT_MS, error);
+                            SERVER_TIMEOUT_MS, error);
         return search->allocation != NULL;
     }
-    if (now - search->looked_at < LOOK_INTERVAL_MS)
+    if (now - search->looked_at < (search->has_told && !latest ? QUEUED_LOOK_MS : LOOK_INTERVAL_MS))
         return true;
     search->looked_at = now;
     return look_at_job(placement, search, latest, error);
@@ -200,7 +205,9 @@ static bool search_on(struct job_placement *placement, struct search *search, st
             return fail_as(ERROR_BUSY, error, "no node has started the job %s in time",
                            text_of(placement->job));
         struct pollfd interrupt = {placement->signals ? placement->signals : -1, POLLIN, 0};
-        if (poll(&interrupt, 1, (int)pause) > 0)
+        if (is_queued(search)
+                ? !nomad_pause(monotonic_ms() - search->began, QUEUED_PAUSE_MS, placement->signals)
+                : poll(&interrupt, 1, (int)pause) > 0)
             return fail(error, "interrupted");
     }
 }
@@ -214,6 +221,7 @@ bool placement_next(struct job_placement *placement, struct error *error)
         (placement->job || dispatch_anew(placement, error)) && search_on(placement, &search, error);
     placement->tried_index = number_at(search.allocation, "CreateIndex");
     json_decref(search.allocation);
+    http_hang_up();
     return is_found;
 }
 
@@ -227,8 +235,7 @@ int fleet_fate(struct nomad *nomad, const json_t *task, struct error *error)
 {
     const char *id = text_at(task, "allocation");
     struct error why = {.text = ""};
-    AUTO_JSON json_t *allocation =
-        allocation_read(nomad, id, text_at(task, "namespace"), NULL, 0, error);
+    AUTO_JSON json_t *allocation = allocation_read(nomad, id, text_at(task, "namespace"), 0, error);
     if (!allocation && error->code != ERROR_NOT_FOUND)
         return FLEET_FAILED;
     if (!allocation)

@@ -24,9 +24,9 @@ MUST_CHECK bool placement_next(struct job_placement *placement, struct error *er
 void placement_free(struct job_placement *placement);
 #define AUTO_PLACEMENT __attribute__((cleanup(placement_free)))
 
-/* Fails with ERROR_NOT_FOUND if Nomad has forgotten it. With an `index`, it waits for a change. */
-json_t *allocation_read(struct nomad *nomad, const char *id, const char *space, uint64_t *index,
-                        uint64_t timeout_ms, struct error *error);
+/* Fails with ERROR_NOT_FOUND if Nomad has forgotten it. */
+json_t *allocation_read(struct nomad *nomad, const char *id, const char *space, uint64_t timeout_ms,
+                        struct error *error);
 /* If its task was ended by anything but its own last step, `why` says by what. */
 bool allocation_is_lost(const json_t *allocation, struct error *why);
 /* Fails with ERROR_NOT_RUNNING if its task does not listen yet. */

@@ -69,6 +69,8 @@ static bool join_stream(struct stand_in *self, enum stream_id id, enum stream_ro
     int ours;
     if (!(role == STREAM_SENDS ? make_pipe(&ours, &fds[id]) : make_pipe(&fds[id], &ours)))
         return false;
+    if (id == STREAM_WORKSPACE)
+        fcntl(ours, F_SETPIPE_SZ, MIB); /* fewer turns between the processes */
     channel_attach(&self->channel, id, role, ours);
     return true;
 }

@@ -46,6 +46,7 @@ void key_secure(const struct key *key, const char *peers_pin, SSL_CTX *context)
               X509_set_pubkey(certificate, opened) && X509_sign(certificate, opened, NULL) > 0);
     INVARIANT(SSL_CTX_use_cert_and_key(context, certificate, opened, NULL, true) &&
               SSL_CTX_set_min_proto_version(context, TLS1_3_VERSION) &&
+              SSL_CTX_set_ciphersuites(context, "TLS_AES_128_GCM_SHA256") &&
               SSL_CTX_set_num_tickets(context, 0));
     SSL_CTX_set_verify(context, SSL_VERIFY_PEER | SSL_VERIFY_FAIL_IF_NO_PEER_CERT, NULL);
     SSL_CTX_set_cert_verify_callback(context, is_pinned, (void *)peers_pin);

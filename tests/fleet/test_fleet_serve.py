@@ -118,6 +118,7 @@ def test_a_sandbox_on_an_isolated_node_is_lost_and_never_replaced(front, fleet, 
         await assert.rejects(Sandbox.connect(given.id), /is lost/);
         const held = new Sandbox({ ...given.box, sandboxId: given.id, envdVersion: "0.6.4" });
         await assert.rejects(held.files.read("x"), /is lost/);
+        await assert.rejects(held.files.list("x"), /is lost/);
         await assert.rejects(held.commands.run("true"), /is lost/);
         assert.deepEqual(await Sandbox.list().nextItems(), []);
         assert(!(await Sandbox.kill(given.id)));
