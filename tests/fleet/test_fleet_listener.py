@@ -1,5 +1,6 @@
 """Listening tasks and their users, with a mock of Nomad: the guards, and nodes that fail or lie."""
 import json
+import select
 import socket
 import struct
 
@@ -10,6 +11,7 @@ from support.fleet_nodes import (Identity, PlayedNode, RealNodes, receive_messag
                                  start_task)
 from support.inspected import Wire
 from support.kept import inside, succeed
+from support.limits import slow
 from support.product import assert_refused, wait_for
 from support.repositories import write
 
@@ -29,6 +31,19 @@ def test_only_the_pinned_key_gets_an_answer(bulkhead, scratch):
     with user.connect(port) as own:
         own.sendall(struct.pack("<I", (16 << 20) + 1))
         assert "over 16 MiB" in receive_message(own)["error"]
+
+
+@slow("waits for 15 s")
+def test_a_task_bounds_strangers_and_its_wait(bulkhead, scratch):
+    user = Identity(scratch)
+    task, port, _ = start_task(bulkhead, user.pin)
+    *held, beyond = [socket.create_connection(("127.0.0.1", port), 30) for _ in range(257)]
+    assert beyond.recv(1) == b"" and not select.select(held, [], [], 0)[0]
+    assert held[0].recv(1) == b"" and task.poll() is None
+    with user.connect(port) as own:
+        send_message(own, verb="remove")
+        assert "error" not in receive_message(own)
+    assert task.wait(30) == 0
 
 
 def test_only_the_pinned_key_gets_the_workspace(bulkhead, nomad, scratch):
@@ -99,7 +114,7 @@ EXITED = frame(0, 0, b"\7\0\0\0\0") + frame(2, 1) + frame(2, 2) + frame(0, 0, b"
 
 @pytest.mark.parametrize("rest, words", [
     (frame(1, 1, bytes(65537)), "invalid control message"),
-    (frame(1, 5, b"\x1b]52;c;AAAA\7\n") + frame(9, 0), r"bulkhead: \x1b]52"),
+    (frame(1, 5, b"\x1b]52;c;AAAA\7\n" * 1001) + frame(9, 0), r"bulkhead: \x1b]52"),
     (frame(1, 4, b"\2" + bytes(14) + b"\4../x") + frame(2, 4) + EXITED, "cannot copy the results")],
     ids=["long frame", "escape", "path"])
 def test_a_node_s_run_is_checked_like_a_guest_s(bulkhead, nomad, scratch, rest, words):
@@ -113,6 +128,7 @@ def test_a_node_s_run_is_checked_like_a_guest_s(bulkhead, nomad, scratch, rest, 
     PlayedNode(nomad, scratch, play)
     result = bulkhead("fleet", "run", "--no-workspace", "--out", ".", "true")
     assert result.returncode == 125 and words in result.stderr and "\x1b" not in result.stderr
+    assert result.stderr.count("AAAA") in (0, 1000)
     assert not list(bulkhead.workspace.iterdir())
 
 
