@@ -13,7 +13,8 @@ minimal_system() {
             sed -n 1p)
         # Left to its default, mmdebstrap adds the security updates.
         [[ $mirror != *//deb.debian.org/* ]] || mirror=
-        mapfile -t proxy < <(apt-config dump Acquire::http | sed 's/^/--aptopt=/')
+        mapfile -t proxy < <(apt-config dump Acquire::http Acquire::Check-Valid-Until |
+            sed 's/^/--aptopt=/')
         mkdir -p "$roots"
         mmdebstrap --quiet --variant=minbase --include=sudo,ca-certificates "${proxy[@]}" \
             --dpkgopt=force-unsafe-io "$release" "$roots/partial.tar" ${mirror:+"$mirror"}
