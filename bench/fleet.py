@@ -72,7 +72,8 @@ def local_seconds(workspace: Path) -> float:
 
 
 def measure_start(fleet: Fleet, empty: Path) -> bool:
-    taken = interleaved({"fleet": partial(fleet.run_seconds, empty), "nomad": fleet.dispatch_seconds,
+    taken = interleaved({"fleet": partial(fleet.run_seconds, empty),
+                         "nomad": fleet.dispatch_seconds,
                          "warm": partial(local_seconds, empty)}, rounds=9)
     beyond = median(taken["fleet"]) - median(taken["warm"])
     return judge("a start, beyond a warm one", beyond / median(taken["nomad"]), "x", "at most", 1.3,

@@ -95,7 +95,8 @@ def send_events(site: Path, listener: socket.socket) -> None:
 
 
 def event_delays_ms(middle: Middle) -> list[float]:
-    context, delays = ssl.create_default_context(cafile=middle.ca), []
+    context = ssl.create_default_context(cafile=middle.ca)
+    delays: list[float] = []
     plain = socket.create_connection((middle.address, middle.ports[EVENTS_PORT]))
     with context.wrap_socket(plain, server_hostname=NAME) as server, server.makefile() as lines:
         server.sendall(f"GET / HTTP/1.1\r\nHost: {NAME}:{EVENTS_PORT}\r\n"
@@ -132,4 +133,5 @@ def latency(site: Path, ours: Middle, theirs: Middle) -> bool:
 def run_in(site: Path) -> list[bool]:
     with ExitStack() as stack:
         ours, theirs = start_inspection(site, stack), start_proxy(site, stack)
-        return [*throughput(site, ours, theirs), latency(site, ours, theirs)]
+        outcomes = [*throughput(site, ours, theirs), latency(site, ours, theirs)]
+    return outcomes

@@ -1,4 +1,4 @@
-"""A path from the host to a server of the world, with delay and loss. Not every kernel has netem."""
+"""A path from the host to a server of the world, with delay and loss. Some kernels lack netem."""
 import collections
 import fcntl
 import os

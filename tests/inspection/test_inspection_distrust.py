@@ -6,7 +6,7 @@ import pytest
 
 from support.inspected import API, VALUE, Wire
 
-CERTIFICATE, READY, USED, CLOSED = 9, 10, 11, 14
+LINK, CERTIFICATE, READY, USED, CLOSED = 9, 10, 12, 13, 16
 OPEN, HEAD, DATA, END = 0, 2, 3, 4
 
 # Joins each guest's socket straight to the courier.
@@ -36,7 +36,7 @@ import socket
 control = socket.socket(fileno=3)
 control.send(bytes([{CERTIFICATE}, 0, 0, 1, 0, 65])) if "inspector" in __file__ else None
 control.send(bytes([{READY}, 0, 0, 0, 0]))
-while control.recv(99999)[0] != 8:
+while control.recv(99999)[0] != {LINK}:
     pass
 control.send(%r)
 while control.recv(99999):
@@ -90,7 +90,7 @@ def test_p5_an_inspector_that_lies_gets_nothing_past_the_courier(stage):
     ("inspector", struct.pack("<BHH?QQ", CLOSED, 0, 0, False, 0, 0)),
     ("courier", struct.pack("<BHH?QQ", CLOSED, 7, 0, False, 0, 0)),
     ("courier", struct.pack("<BHHHHB", USED, 0, 0, 0, 0, 1)),
-    ("courier", struct.pack("<BHHH6sH", 8, 0, 0, 6, b"a.test", 443))],
+    ("courier", struct.pack("<BHHH6sH", LINK, 0, 0, 6, b"a.test", 443))],
     ids=["a-second-ca", "a-couriers-report", "no-connection", "another-hosts-secret", "a-wish"])
 def test_p7_one_that_lies_to_the_supervisor_is_stopped(stage, role, lie):
     stage.start("--allow", "*.world.test:1-65535", "--secret", f"TOKEN@{stage.to}", "--secret",

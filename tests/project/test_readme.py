@@ -3,8 +3,10 @@ import hashlib
 import json
 import re
 import shlex
+import shutil
 from pathlib import Path
 
+from support.fleet_nodes import RealNodes
 from support.product import assert_refused, image_record
 
 README = (Path(__file__).parents[2] / "README.md").read_text()
@@ -29,8 +31,8 @@ def lend_image(bulkhead, store, name):
         json.dumps({**record, "name": name}))
 
 
-def test_the_examples(bulkhead, debian_store, network):
-    agent, job, detached, *review, api, serve, audit = EXAMPLES
+def test_the_examples(bulkhead, debian_store, network, nomad):
+    agent, job, detached, *review, api, fleet_job, front, serve, audit = EXAMPLES
     assert_refused(bulkhead(*agent), "OPENAI_API_KEY")  # tests/agents has the rest
     lend_image(bulkhead, debian_store, job[job.index("--image") + 1])
     (bulkhead.workspace / "Makefile").write_text(MAKEFILE)
@@ -47,7 +49,18 @@ def test_the_examples(bulkhead, debian_store, network):
     assert seen and seen != bulkhead.env["GH_TOKEN"]
 
     lend_image(bulkhead, debian_store, api[api.index("--image") + 1])
-    assert bulkhead.spawn(*api).stdout.readline().startswith(b"export E2B_API_URL=")
+    server = bulkhead.spawn(*api)
+    assert server.stdout.readline().startswith(b"export E2B_API_URL=")
+    server.terminate()
+    server.wait(30)
+
+    (bulkhead.workspace / "bulkhead-out/report.xml").unlink()
+    nodes = RealNodes(nomad, bulkhead)
+    shutil.copytree(bulkhead.home / "state/images", nodes.home / "state/images", symlinks=True)
+    result = bulkhead(*fleet_job)
+    assert (bulkhead.workspace / "bulkhead-out/report.xml").read_text() == "passed\n", result.stderr
+    assert bulkhead.spawn(*front).stdout.readline().startswith(b"export E2B_API_URL=")
+
     assert b"listening on vm1.sock" in bulkhead.spawn(*serve).stderr.readline()
     result = bulkhead(*audit)
     assert result.returncode in (0, 1, 3) and b"CVE-2026-99999" in result.stdout

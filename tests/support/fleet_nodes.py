@@ -47,16 +47,21 @@ def receive_message(connection):
     return json.loads(file.read(length))
 
 
-def start_task(user, pin, allocation=None):
-    """On a node with a home of its own. Returns its process, its port and its pin."""
-    allocation = allocation or str(uuid.uuid4())
-    home, directory = user.home.with_name("node"), user.home.with_name(allocation)
-    directory.mkdir()
+def node_home(user):
+    home = user.home.with_name("node")
     if not home.exists():
         (home / "state").mkdir(parents=True)
         (home / "cache").symlink_to(user.home / "cache")
-    node, (port,) = Bulkhead(home, directory), free_ports(1)
-    node.started = user.started
+    return home
+
+
+def start_task(user, pin, allocation=None):
+    """On a node with a home of its own. Returns its process, its port and its pin."""
+    allocation = allocation or str(uuid.uuid4())
+    directory = user.home.with_name(allocation)
+    directory.mkdir()
+    node, (port,) = Bulkhead(node_home(user), directory), free_ports(1)
+    node.started = user.tasks
     (directory / "request").write_text(json.dumps({"schema": 1, "listen_for": pin}))
     process = node.spawn("fleet", "task", "request", "--", "--accel", ACCEL, env={
         **node.env, "NOMAD_IP_listener": "127.0.0.1", "NOMAD_PORT_listener": str(port),
@@ -96,7 +101,7 @@ class Scheduler:
 class RealNodes(Scheduler):
     def __init__(self, nomad, user):
         super().__init__(nomad, self.start_real)
-        self.user, self.tasks = user, []
+        self.user, self.home, self.tasks = user, node_home(user), []
 
     def start_real(self, pin, allocation):
         process, port, own_pin = start_task(self.user, pin, allocation)

@@ -54,7 +54,7 @@ class Bulkhead:
         self.env = {"PATH": os.environ["PATH"], "HOME": str(home), "BULKHEAD_HOME": str(home),
                     "ASAN_OPTIONS": "exitcode=99", "UBSAN_OPTIONS": "exitcode=99",
                     "BULKHEAD_DEBIAN_MIRROR": str(home / "no-mirror")}
-        self.started, self.detached, self.timeout = [], [], TIMEOUT
+        self.started, self.tasks, self.detached, self.timeout = [], [], [], TIMEOUT
 
     def lacking(self, *features):
         self.program = [PLAIN / "tests/older-system", *features, "--", *self.program]
@@ -120,6 +120,10 @@ class Bulkhead:
             if process.poll() is None:
                 process.send_signal(signal.SIGKILL)
                 process.wait()
+        for task in self.tasks:  # as Nomad does, so that each removes its sandboxes
+            task.terminate()
+            task.send_signal(signal.SIGCONT)
+            task.wait(self.timeout)
 
 
 def unprivileged(*directories):
