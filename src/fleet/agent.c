@@ -134,7 +134,7 @@ static void isolate(struct agent *agent, const json_t *order, json_t *answer, st
     put_text(answer, "error", error->text);
     answer_with(agent, answer);
     /* Not in the allocation's directory, which Nomad removes and lets others read. */
-    text_format(name, sizeof name, "%.10s-%ju.tar", format_now().text, (uintmax_t)time(NULL));
+    text_format(name, sizeof name, "%.10s-%ju.tar", format_now().text, (uintmax_t)unix_time_ms());
     if (!home_directory(HOME_STATE, "evidence", path, error) || !path_join(path, path, name, error))
         return;
     AUTO_JSON json_t *words =
