@@ -89,7 +89,10 @@ static void add_kernel(struct strings *argv, const struct machine *machine)
                     (uintmax_t)tsc_khz());
     OPTION(argv, "-kernel", "%s", machine->kernel.image);
     OPTION(argv, "-initrd", "%s", machine->kernel.initrd);
-    OPTION(argv, "-append", "console=ttyS0 quiet reboot=t panic=-1 cryptomgr.notests%s %s=%d%s",
+    /* Free memory goes back in blocks of 128 KiB: of the usual 2 MiB, a third stay pinned. */
+    OPTION(argv, "-append",
+           "console=ttyS0 quiet reboot=t panic=-1 cryptomgr.notests "
+           "page_reporting.page_reporting_order=5%s %s=%d%s",
            timing, DISK_USE_VARIABLE, machine->disk_use,
            machine->becomes_template ? " " TEMPLATE_VARIABLE "=1" : "");
 }

@@ -1,19 +1,22 @@
 """What a guest frees goes back to the host."""
 import os
 from contextlib import suppress
+from pathlib import Path
 
 from support.kept import directory_of, inside, qemu_of
-from support.limits import MIB, memory_of
+from support.limits import GIB, MIB
 from support.product import wait_for
 
 
 def test_the_memory_and_the_disk_of_a_deleted_file(bulkhead):
     bulkhead.detach("--name", "box", "--no-workspace", "-v", "data:/data")
-    disks = directory_of(bulkhead, "box") / "disk", bulkhead.home / "state/volumes/data/disk"
+    # Not QEMU's resident size, which also grows as it maps what the template brought.
+    ram, = [file for file in Path(f"/proc/{qemu_of(bulkhead, 'box')}/fd").iterdir()
+            if os.path.getsize(file) == GIB]
+    files = ram, directory_of(bulkhead, "box") / "disk", bulkhead.home / "state/volumes/data/disk"
 
     def held():
-        return [memory_of(qemu_of(bulkhead, "box"), "RssShmem"),
-                *(512 * os.stat(disk).st_blocks for disk in disks)]
+        return [512 * os.stat(file).st_blocks for file in files]
 
     def growth():
         return [now - then for now, then in zip(held(), before)]
