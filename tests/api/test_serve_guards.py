@@ -3,6 +3,8 @@ import json
 import socket
 import ssl
 import time
+from contextlib import suppress
+from pathlib import Path
 
 import pytest
 
@@ -10,7 +12,7 @@ from support.api import KEY
 from support.inspected import certificate
 from support.kept import succeed
 from support.limits import GIB, MIB
-from support.product import ACCEL, assert_refused, children, wait_for
+from support.product import ACCEL, assert_refused, wait_for
 
 pytestmark = pytest.mark.timeout(200)
 
@@ -28,8 +30,10 @@ def test_the_api_needs_its_key_and_its_own_name(api):
     unserved = server.ask("GET", "/volumes")
     assert unserved.status == 501 and "not served" in unserved.json["message"]
     assert server.ask("PUT", "/uploads/t1/ab?signature=", b"x", key=None).status == 401
-    for pid in [server.process.pid, *children(server.process.pid).values()]:
-        assert KEY.encode() not in open(f"/proc/{pid}/environ", "rb").read()
+    own = server.process.pid
+    for pid in own, *Path(f"/proc/{own}/task/{own}/children").read_text().split():
+        with suppress(ProcessLookupError, FileNotFoundError):  # a connection's, which is over
+            assert KEY.encode() not in Path(f"/proc/{pid}/environ").read_bytes()
 
 
 def test_a_client_names_nothing_of_the_hosts(api, bulkhead, debian):

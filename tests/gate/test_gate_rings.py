@@ -122,6 +122,7 @@ def test_an_oversized_frame_is_dropped_and_its_descriptor_returned(gate):
     guest.tx.describe(0, 0, MEMORY_SIZE)
     guest.tx.offer(0)
     assert_works(guest)
+    guest.settle()
     assert guest.tx.used_index() == 2 and served.stop()["frame-long"] == 1
 
 
