@@ -51,6 +51,8 @@ def make_root(work: Path) -> None:
     shutil.copy(shutil.which("busybox") or "busybox", work / "root/bin")
     for name in "sh", "echo":
         (work / "root/bin" / name).symlink_to("busybox")
+    (work / "root/etc").mkdir()
+    (work / "root/etc/passwd").write_text("root:x:0:0::/:/bin/sh\n")  # the peer needs it
     shutil.make_archive(str(work / "root"), "tar", work / "root")
     (work / "cache").symlink_to(HOME / "cache")
     if kvm_host.is_inside():
