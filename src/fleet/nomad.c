@@ -16,7 +16,7 @@ enum {
     /* A wrong address should not take half a minute to show. */
     FIRST_CONTACT_TIMEOUT_MS = 2000,
     /* A server that has just restarted knows no token, until it has read its log. */
-    RECOVERY_MS = 20 * 1000
+    RECOVERY_MS = 60 * 1000
 };
 #define PAGE_SIZE_TEXT "500"
 
@@ -213,6 +213,8 @@ static bool exchange(const struct nomad *nomad, struct nomad_call *call, struct 
 {
     static bool has_answered;
     static uint64_t recovers_until;
+    static json_t *granted; /* the rights that the token has shown */
+    granted = granted ? granted : json_object();
     char url[NOMAD_PATH_SIZE + sizeof nomad->base];
     uint64_t began = monotonic_ms();
     uint64_t timeout = call->timeout_ms ? call->timeout_ms : NOMAD_TIMEOUT_MS;
@@ -229,13 +231,18 @@ static bool exchange(const struct nomad *nomad, struct nomad_call *call, struct 
         has_answered |= call->status != 0 || was_turned_away(response->detail);
         if (code == CURLE_OK && (call->status == 200 || call->status == 204)) {
             read_headers(response->curl, call);
+            json_object_set_new(granted, call->needs, json_true());
             return true;
         }
         bool may_pass =
             code == CURLE_OK
                 ? explain_refusal(nomad, call, text_trim(buffer_text(&response->text)), error)
                 : explain_failure(nomad, code, response, error);
-        if (may_pass && code != CURLE_OK && code != CURLE_OPERATION_TIMEDOUT)
+        bool is_down = may_pass && code != CURLE_OK && code != CURLE_OPERATION_TIMEDOUT;
+        /* A whole restart can fall between two requests. */
+        bool has_forgotten =
+            call->status == 403 && !may_pass && json_object_del(granted, call->needs) == 0;
+        if (is_down || has_forgotten)
             recovers_until = monotonic_ms() + RECOVERY_MS;
         if (call->status == 403 && monotonic_ms() < recovers_until) {
             call->status = 503;

@@ -94,6 +94,15 @@ def test_passing_failures_are_sat_out_and_dispatch_one_job(bulkhead, nomad):
     assert [each.query.get("index") for each in nomad.asked(f"job/{JOB}")] == [None, "41"]
 
 
+def test_a_restart_between_two_requests_is_sat_out(bulkhead, nomad):
+    add_job(nomad)
+    nomad.routes[f"job/{JOB}"] = in_turn(
+        Reply(200, {"Dispatched": True, "Status": "running"}, {"X-Nomad-Index": "41"}),
+        Reply(403, b"Permission denied"), nomad.routes[f"job/{JOB}"])
+    result = bulkhead("fleet", "run", "true")
+    assert (result.returncode, result.stdout) == (3, b"out"), result.stderr
+
+
 def test_a_scheduler_that_takes_no_jobs_is_not_blamed_on_the_token(bulkhead, nomad):
     nomad.routes["job/bulkhead-sandbox/dispatch"] = Reply(
         403, b"Job registration, dispatch, and scale are disabled by the scheduler configuration")
