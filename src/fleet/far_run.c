@@ -106,7 +106,7 @@ static bool check_run(struct session_peer *peer, struct error *error)
     const struct guest *guest = &run->session->guest;
     if (run->report_fd < 0 && !attach_own_streams(run, error))
         return false;
-    run->is_cut = guest->phase != PHASE_FINISHED && (guest->channel.closed || run->watcher.ended);
+    run->is_cut = !guest_has_sent_all(guest) && (guest->channel.closed || run->watcher.ended);
     if (!run->is_cut)
         return true;
     if (run->watcher.ended)

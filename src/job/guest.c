@@ -182,6 +182,15 @@ bool guest_check(const struct guest *guest, struct error *error)
     return !guest->failed || fail(error, "%s", guest->failure.text);
 }
 
+/* Its last message does not wait for output that a slow reader holds back. */
+bool guest_has_sent_all(const struct guest *guest)
+{
+    const struct stream *streams = guest->channel.streams;
+    return guest->phase == PHASE_FINISHED && stream_is_whole(&streams[STREAM_STDOUT]) &&
+           stream_is_whole(&streams[STREAM_STDERR]) &&
+           (guest->setup_failed || stream_is_whole(&streams[STREAM_RESULTS]));
+}
+
 bool guest_finished(const struct guest *guest)
 {
     const struct stream *streams = guest->channel.streams;

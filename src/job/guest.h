@@ -50,5 +50,7 @@ void guest_continue(struct guest *guest);
 void guest_proceed(struct guest *guest);
 void guest_send(struct guest *guest, struct guest_message message);
 MUST_CHECK bool guest_check(const struct guest *guest, struct error *error);
+/* Nothing more is to come from it, so its channel may close. */
+bool guest_has_sent_all(const struct guest *guest);
 /* It has said all, and all its output has been passed on. */
 bool guest_finished(const struct guest *guest);

@@ -373,7 +373,7 @@ static bool serve(struct session *session, struct session_peer *peer, struct tim
         loop_turn(&session->loop, false);
         if (!session_follow(session, error) || (peer->check && !peer->check(peer, error)))
             return false;
-        if (guest->channel.closed && guest->phase != PHASE_FINISHED)
+        if (guest->channel.closed && !guest_has_sent_all(guest))
             return fail_as(ERROR_NOT_RUNNING, error, "the sandbox ended before this did");
     }
     return true;

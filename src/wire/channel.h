@@ -95,6 +95,12 @@ void channel_attach_tunnel(struct channel *channel, size_t tunnel, bool is_guest
 void channel_cut_tunnel(struct channel *channel, size_t tunnel);
 bool tunnel_finished(const struct channel *channel, size_t tunnel);
 
+/* Its last byte has come, though it may not have been passed on yet. */
+static inline bool stream_is_whole(const struct stream *stream)
+{
+    return stream->role == STREAM_UNUSED || stream->ended;
+}
+
 /* True also for one that was never attached. */
 static inline bool stream_finished(const struct stream *stream)
 {

@@ -1,5 +1,6 @@
 """What `exec` reports and offers, and how a timeout ends a command."""
 import json
+import subprocess
 
 import pytest
 
@@ -74,3 +75,27 @@ def test_an_exec_that_times_out_is_asked_first_too(bulkhead, box):
     result = bulkhead("exec", "--timeout", "2s", "w", "sh", "-c",
                       "trap 'echo tidied; exit 0' TERM; while :; do sleep 1; done")
     assert (result.returncode, result.stdout) == (124, b"tidied\n")
+
+
+@pytest.mark.parametrize("stream", ["stdout", "stderr"])
+def test_an_exec_ends_if_its_sandbox_takes_the_rest_of_its_output_along(bulkhead, box, stream):
+    other = {"stdout": "stderr", "stderr": "stdout"}[stream]
+    unread = bulkhead.spawn("exec", "w", "sh", "-c", f"exec yes > /dev/{stream}",
+                            **{other: subprocess.DEVNULL})
+    is_stalled = ("p=$(pidof yes) && a=$(cat /proc/$p/io) && sleep 1 && "
+                  '[ "$a" = "$(cat /proc/$p/io)" ]')
+    wait_for(lambda: bulkhead("exec", "w", "sh", "-c", is_stalled).returncode == 0)
+    inside(bulkhead, "w", "killall yes")
+    wait_for(lambda: bulkhead("exec", "w", "pidof", "yes").returncode == 1)
+    inside(bulkhead, "w", "sync")  # as the ended command's worker does, before its last word
+    succeed(bulkhead, "rm", "-f", "w")
+    unread.communicate(timeout=30)
+    assert unread.returncode == 125
+
+
+def test_output_that_has_left_the_sandbox_outlasts_it_for_a_slow_reader(bulkhead, box):
+    slow = bulkhead.spawn("exec", "w", "sh", "-c", "head -c 250000 /dev/zero; touch done; exit 7")
+    wait_for(lambda: bulkhead("exec", "w", "test", "-e", "done").returncode == 0)
+    inside(bulkhead, "w", "sleep 1; sync")
+    succeed(bulkhead, "rm", "-f", "w")
+    assert slow.communicate(timeout=30) == (bytes(250000), b"") and slow.returncode == 7
