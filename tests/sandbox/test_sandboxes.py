@@ -69,6 +69,7 @@ def test_exec_is_like_a_local_process_and_several_run_at_once(bulkhead):
     assert_refused(bulkhead("exec", box, "absent"), "not found", status=127)
     assert_refused(execute("""awk 'BEGIN { for (s = "x"; ; s = s s) k[n++] = s }'"""), "memory",
                    status=137)
+    assert execute("sleep 1; pidof yes && pidof sleep").returncode == 0, "a bystander was killed"
     assert_refused(execute("cat /dev/zero > big"), "disk is full", "--disk", status=1)
     assert bulkhead("rm", "-f", box).returncode == 0
     assert b"the sandbox ended" in stalled.communicate(timeout=30)[1] and stalled.returncode == 125
