@@ -9,7 +9,6 @@
 #include <signal.h>
 #include <stdio.h>
 #include <sys/prctl.h>
-#include <sys/signalfd.h>
 #include <sys/wait.h>
 #include <unistd.h>
 
@@ -207,17 +206,6 @@ static bool take_clients(struct listener *listener, struct error *error)
     }
 }
 
-static int open_signals(void)
-{
-    sigset_t wanted;
-    sigemptyset(&wanted);
-    sigaddset(&wanted, SIGCHLD);
-    sigaddset(&wanted, SIGINT);
-    sigaddset(&wanted, SIGTERM);
-    sigprocmask(SIG_BLOCK, &wanted, NULL);
-    return signalfd(-1, &wanted, SFD_NONBLOCK | SFD_CLOEXEC);
-}
-
 bool api_check_specification(struct specification *specification, struct error *error)
 {
     struct sandbox_plan *plan = &specification->plan;
@@ -249,7 +237,7 @@ bool api_serve(struct server_settings *settings, struct error *error)
 {
     struct listener listener = {.server.settings = settings, .socket = -1, .launcher = -1};
     bool key_was_given;
-    listener.signals = open_signals();
+    listener.signals = signals_open_as_server();
     bool is_well = check_settings(settings, &listener, error) &&
                    take_given_key(&listener.server, &key_was_given, error) &&
                    open_socket(&listener, error) && start_helpers(settings, &listener, error) &&

@@ -25,6 +25,17 @@ int signals_open(bool has_guest, struct error *error)
     return fd;
 }
 
+int signals_open_as_server(void)
+{
+    sigset_t set;
+    sigemptyset(&set);
+    sigaddset(&set, SIGCHLD);
+    sigaddset(&set, SIGINT);
+    sigaddset(&set, SIGTERM);
+    sigprocmask(SIG_BLOCK, &set, NULL);
+    return signalfd(-1, &set, SFD_NONBLOCK | SFD_CLOEXEC);
+}
+
 int signals_next(int fd, bool *from_keyboard)
 {
     struct signalfd_siginfo info;

@@ -4,7 +4,6 @@
 #include <netdb.h>
 #include <poll.h>
 #include <sys/mman.h>
-#include <sys/signalfd.h>
 #include <sys/wait.h>
 #include <unistd.h>
 
@@ -157,16 +156,10 @@ static bool open_listener(struct listener *listener, struct error *error)
 {
     char pin[PIN_SIZE];
     int *fds = listener->fds;
-    sigset_t wanted;
-    sigemptyset(&wanted);
-    sigaddset(&wanted, SIGCHLD);
-    sigaddset(&wanted, SIGINT);
-    sigaddset(&wanted, SIGTERM);
-    sigprocmask(SIG_BLOCK, &wanted, NULL);
+    listener->signals = signals_open_as_server();
     if (!name_task(&listener->task, error) || !open_socket(listener, error))
         return false;
-    if ((listener->signals = signalfd(-1, &wanted, SFD_NONBLOCK | SFD_CLOEXEC)) < 0 ||
-        (fds[CLAIM_FD] = memfd_create("claim", MFD_CLOEXEC)) < 0 ||
+    if (listener->signals < 0 || (fds[CLAIM_FD] = memfd_create("claim", MFD_CLOEXEC)) < 0 ||
         !make_pipe(&fds[LIFELINE_FD], &listener->lifeline) ||
         !make_socket_pair(SOCK_SEQPACKET, &fds[HANDOVER_IN_FD], &fds[HANDOVER_OUT_FD]))
         return fail_errno(error, "cannot prepare the listener");

@@ -208,13 +208,34 @@ static bool start_afresh(struct response *response, const char *url, struct erro
     return (response->curl = http_begin(url, response->detail, error)) != NULL;
 }
 
+/* What this process has seen of the servers, from one request to the next. */
+static struct {
+    bool has_answered;
+    json_t *granted; /* the rights that the token has shown */
+    uint64_t recovers_until;
+} history;
+
+static void note_granted(const char *right)
+{
+    if (!history.granted)
+        history.granted = json_object();
+    json_object_set_new(history.granted, right, json_true());
+}
+
+/* A whole restart can fall between two requests, and then only a lost right shows it. */
+static bool is_refusal_from_restart(const struct nomad_call *call, CURLcode code, bool may_pass)
+{
+    bool is_down = may_pass && code != CURLE_OK && code != CURLE_OPERATION_TIMEDOUT;
+    bool has_forgotten =
+        call->status == 403 && !may_pass && json_object_del(history.granted, call->needs) == 0;
+    if (is_down || has_forgotten)
+        history.recovers_until = monotonic_ms() + RECOVERY_MS;
+    return call->status == 403 && monotonic_ms() < history.recovers_until;
+}
+
 static bool exchange(const struct nomad *nomad, struct nomad_call *call, struct response *response,
                      struct error *error)
 {
-    static bool has_answered;
-    static uint64_t recovers_until;
-    static json_t *granted; /* the rights that the token has shown */
-    granted = granted ? granted : json_object();
     char url[NOMAD_PATH_SIZE + sizeof nomad->base];
     uint64_t began = monotonic_ms();
     uint64_t timeout = call->timeout_ms ? call->timeout_ms : NOMAD_TIMEOUT_MS;
@@ -228,23 +249,17 @@ static bool exchange(const struct nomad *nomad, struct nomad_call *call, struct 
         CURLcode code = perform(nomad, call, response, timeout - spent);
         curl_easy_getinfo(response->curl, CURLINFO_RESPONSE_CODE, &call->status);
         curl_easy_getinfo(response->curl, CURLINFO_RETRY_AFTER, &asked);
-        has_answered |= call->status != 0 || was_turned_away(response->detail);
+        history.has_answered |= call->status != 0 || was_turned_away(response->detail);
         if (code == CURLE_OK && (call->status == 200 || call->status == 204)) {
             read_headers(response->curl, call);
-            json_object_set_new(granted, call->needs, json_true());
+            note_granted(call->needs);
             return true;
         }
         bool may_pass =
             code == CURLE_OK
                 ? explain_refusal(nomad, call, text_trim(buffer_text(&response->text)), error)
                 : explain_failure(nomad, code, response, error);
-        bool is_down = may_pass && code != CURLE_OK && code != CURLE_OPERATION_TIMEDOUT;
-        /* A whole restart can fall between two requests. */
-        bool has_forgotten =
-            call->status == 403 && !may_pass && json_object_del(granted, call->needs) == 0;
-        if (is_down || has_forgotten)
-            recovers_until = monotonic_ms() + RECOVERY_MS;
-        if (call->status == 403 && monotonic_ms() < recovers_until) {
+        if (is_refusal_from_restart(call, code, may_pass)) {
             call->status = 503;
             may_pass = true;
         }
@@ -252,7 +267,8 @@ static bool exchange(const struct nomad *nomad, struct nomad_call *call, struct 
         random_fill(&chance, sizeof chance);
         uint64_t wait = MAX(pause + chance % pause, MIN((uint64_t)asked, timeout) * 1000);
         spent = monotonic_ms() - began + wait;
-        if (!may_pass || spent >= timeout || (!has_answered && spent >= FIRST_CONTACT_TIMEOUT_MS))
+        if (!may_pass || spent >= timeout ||
+            (!history.has_answered && spent >= FIRST_CONTACT_TIMEOUT_MS))
             return false;
         struct pollfd interrupt = {call->interrupt ? call->interrupt : -1, POLLIN, 0};
         if (poll(&interrupt, 1, (int)wait) > 0)
