@@ -3,8 +3,9 @@
  *
  * A sandbox's entry has `id`, which is its name in Bulkhead, and `token`, `traffic_token`,
  * `template`, `metadata`, `network` without its headers' values, `user`, `workdir`, `cpus`,
- * `memory`, `disk`, `started_ms`, `deadline_ms`, and the flags `auto_pause`, `auto_pause_memory`,
- * `auto_resume`, `is_paused`, `is_starting` and `is_builder`.
+ * `memory`, `disk`, `started_ms`, `deadline_ms`, the number of the `run` that this is for, and the
+ * flags `auto_pause`, `auto_pause_memory`, `auto_resume`, `is_paused`, `is_starting` and
+ * `is_builder`.
  *
  * A template's has `id`, which is its snapshot's name, and `names`, `status`, `reason`, `step`,
  * `created_ms`, `env`, the sandbox that was its `source`, and `user` to `disk` as above. */

@@ -51,15 +51,19 @@ void sandbox_inherit(const json_t *from, json_t *to)
             json_object_set(to, names[i], value_at(from, names[i]));
 }
 
-static void set_deadline(json_t *entry, uint64_t timeout_ms)
+bool sandbox_has_deadline(const struct sandbox *sandbox)
 {
-    uint64_t deadline = unix_time_ms() + timeout_ms;
-    json_object_set_new(entry, "deadline_ms", json_integer((json_int_t)deadline));
+    return json_equal(value_at(sandbox->entry, "run"), value_at(sandbox->stored.record, "runs"));
 }
 
 bool sandbox_set_timeout(struct sandbox *sandbox, uint64_t timeout_ms, struct error *error)
 {
-    set_deadline(sandbox->entry, timeout_ms);
+    uint64_t deadline = unix_time_ms() + timeout_ms;
+    if (!registry_refresh(&sandbox->stored, error))
+        return false;
+    json_object_set_new(sandbox->entry, "deadline_ms", json_integer((json_int_t)deadline));
+    json_object_set(sandbox->entry, "run", value_at(sandbox->stored.record, "runs"));
+    json_object_del(sandbox->entry, "is_paused");
     return ledger_write(LEDGER_SANDBOXES, sandbox->entry, error);
 }
 
@@ -100,13 +104,18 @@ bool sandbox_create(struct sandbox *sandbox, const struct server *server, const 
     return false;
 }
 
+bool sandbox_note_pause(struct sandbox *sandbox, struct error *error)
+{
+    json_object_set_new(sandbox->entry, "is_paused", json_true());
+    return ledger_write(LEDGER_SANDBOXES, sandbox->entry, error);
+}
+
 /* The flag comes first: were it missing, the timekeeper would take a stopped sandbox for one that
  * has crashed, and remove it at its deadline. */
 bool sandbox_pause(struct sandbox *sandbox, bool keeps_memory, struct error *error)
 {
     const char *id = text_at(sandbox->entry, "id");
-    json_object_set_new(sandbox->entry, "is_paused", json_true());
-    return ledger_write(LEDGER_SANDBOXES, sandbox->entry, error) &&
+    return sandbox_note_pause(sandbox, error) &&
            (keeps_memory ? operation_pause(id, error) : operation_stop(id, STOP_GRACE_MS, error));
 }
 
@@ -114,10 +123,10 @@ bool sandbox_resume(struct sandbox *sandbox, uint64_t timeout_ms, struct error *
 {
     json_t *entry = sandbox->entry;
     bool runs = sandbox_runs(sandbox);
-    if (runs && (uint64_t)number_at(entry, "deadline_ms") >= unix_time_ms() + timeout_ms)
+    if (runs && sandbox_has_deadline(sandbox) &&
+        (uint64_t)number_at(entry, "deadline_ms") >= unix_time_ms() + timeout_ms)
         return true;
     if (!runs && !launcher_launch(json_pack("{ss}", "name", text_at(entry, "id")), error))
         return false;
-    json_object_del(entry, "is_paused");
     return sandbox_set_timeout(sandbox, timeout_ms, error);
 }

@@ -23,6 +23,8 @@ void sandbox_close(struct sandbox *sandbox);
 
 /* Otherwise the API calls it paused, also after a crash or `bulkhead stop`. */
 bool sandbox_runs(const struct sandbox *sandbox);
+/* Not if its latest run was started by someone else, and no client has set one since. */
+bool sandbox_has_deadline(const struct sandbox *sandbox);
 
 /* What a sandbox starts from: `image` or `snapshot`, with `template`, `env`, and `user` to `disk`
  * of its entry. `more` has further fields of the entry. Leaves it open and locked. */
@@ -30,6 +32,7 @@ MUST_CHECK bool sandbox_create(struct sandbox *sandbox, const struct server *ser
                                const json_t *origin, const json_t *more,
                                const struct egress *egress, uint64_t timeout_ms,
                                struct error *error);
+MUST_CHECK bool sandbox_note_pause(struct sandbox *sandbox, struct error *error);
 MUST_CHECK bool sandbox_pause(struct sandbox *sandbox, bool keeps_memory, struct error *error);
 /* Starts it unless it runs. It then has `timeout_ms` at least. */
 MUST_CHECK bool sandbox_resume(struct sandbox *sandbox, uint64_t timeout_ms, struct error *error);

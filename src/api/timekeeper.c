@@ -13,12 +13,16 @@ enum {
     RETRY_MS = 5000
 };
 
-/* What is paused is kept for good, whoever paused it. What has only crashed is not. */
-static bool is_at_rest(const struct sandbox *sandbox)
+/* What is paused is kept for good, whoever paused it, and so is what the operator has started
+ * again. What has only crashed is not. */
+static bool is_spared(const struct sandbox *sandbox)
 {
-    return !sandbox_runs(sandbox) &&
-           (flag_at(sandbox->entry, "is_paused") || flag_at(sandbox->entry, "auto_pause") ||
-            saved_exists(sandbox->stored.directory));
+    if (!sandbox_has_deadline(sandbox) || saved_exists(sandbox->stored.directory))
+        return true;
+    /* A run that is just beginning still has the last one's record. */
+    if (sandbox_runs(sandbox))
+        return value_at(sandbox->stored.record, "result") != NULL;
+    return flag_at(sandbox->entry, "is_paused") || flag_at(sandbox->entry, "auto_pause");
 }
 
 /* One that is starting has no deadline yet, and is locked unless its maker has gone. */
@@ -34,7 +38,10 @@ static int expire(const void *id)
     if (!ledger_lock(id, false))
         return 0;
     bool is_open = sandbox_open(&sandbox, id, true, &error);
-    if (!sandbox.entry || !is_due(sandbox.entry) || (is_open && is_at_rest(&sandbox)))
+    if (!sandbox.entry || !is_due(sandbox.entry))
+        return 0;
+    /* One that cannot be read just now may be paused. */
+    if (is_open ? is_spared(&sandbox) : !flag_at(sandbox.entry, "is_starting"))
         return 0;
     bool is_done =
         is_open && flag_at(sandbox.entry, "auto_pause")
@@ -45,11 +52,16 @@ static int expire(const void *id)
     return 0;
 }
 
+/* Call it with the lock. Saved memory may go later, with `bulkhead stop`, so it is noted. */
 static bool needs_nothing(const char *id)
 {
     AUTO_SANDBOX struct sandbox sandbox = {0};
     struct error ignored;
-    return sandbox_open(&sandbox, id, false, &ignored) && is_at_rest(&sandbox);
+    if (!sandbox_open(&sandbox, id, false, &ignored) || !is_spared(&sandbox))
+        return false;
+    if (saved_exists(sandbox.stored.directory) && !flag_at(sandbox.entry, "is_paused"))
+        (void)!sandbox_note_pause(&sandbox, &ignored);
+    return true;
 }
 
 /* Each in a process of its own, so that a long pause makes no other late. Returns when to look
@@ -72,8 +84,9 @@ static uint64_t expire_all(void)
         if (!is_due(entry)) {
             next = MIN(next, (uint64_t)number_at(entry, "deadline_ms"));
         } else if (ledger_lock(id, false)) {
+            bool is_settled = needs_nothing(id);
             ledger_unlock(id);
-            if (!needs_nothing(id))
+            if (!is_settled)
                 (void)!child_spawn(&spawn, &child, &ignored);
         }
     }

@@ -74,7 +74,7 @@ def test_a_token_opens_only_its_own_sandbox_until_its_quarantine(api, bulkhead):
     for method, end in ("DELETE", ""), ("POST", "/fork"), ("POST", "/snapshots"):
         assert server.ask(method, f"/sandboxes/{one['sandboxID']}{end}").status in (403, 409)
     assert len(server.sandboxes()) == 2
-    bulkhead("quarantine", "--release", one["sandboxID"])
+    succeed(bulkhead, "release", one["sandboxID"])
 
 
 def test_beyond_loopback_needs_tls_or_a_flag(api, bulkhead):
@@ -109,6 +109,37 @@ def test_sandboxes_and_their_deadlines_outlive_the_server(api):
     wait_for(lambda: states() == {kept["sandboxID"]: "running", sleepy["sandboxID"]: "paused"})
     assert server.ask("POST", f"/sandboxes/{sleepy['sandboxID']}/connect").status == 201
     assert server.enter(sleepy, "GET", "/files?path=/dev/shm/note").body == b"memory\n"
+
+
+def test_p11_an_old_deadline_does_not_remove_what_was_paused(api, bulkhead):
+    server = api()
+    boxes = started, paused_here, stopped, doomed = [server.create()["sandboxID"] for _ in range(4)]
+
+    def post(box, action, **body):
+        assert server.ask("POST", f"/sandboxes/{box}/{action}", body).status in (200, 204)
+
+    def states():
+        return {each["name"]: each["state"] for each in server.sandboxes()}
+
+    def move_deadline_into_the_past(box):
+        path = bulkhead.home / f"state/api/sandboxes/{box}.json"
+        path.with_suffix(".new").write_text(
+            json.dumps(json.loads(path.read_text()) | {"deadline_ms": 1}))
+        path.with_suffix(".new").rename(path)
+        return path
+    post(started, "pause", memory=False)
+    for box in paused_here, stopped:
+        succeed(bulkhead, "pause", box)
+    entries = [move_deadline_into_the_past(box) for box in boxes[:3]]
+    wait_for(lambda: "is_paused" in entries[2].read_text())
+    succeed(bulkhead, "stop", stopped)
+    for box in started, paused_here:
+        succeed(bulkhead, "start", box)
+    post(doomed, "timeout", timeout=1)
+    wait_for(lambda: doomed not in states())
+    assert states() == {started: "running", paused_here: "running", stopped: "exited"}
+    post(started, "timeout", timeout=0)
+    wait_for(lambda: started not in states())
 
 
 def test_the_servers_limits(api):
