@@ -2,7 +2,6 @@
 
 #include <fcntl.h>
 #include <stdio.h>
-#include <sys/file.h>
 #include <sys/stat.h>
 #include <sys/utsname.h>
 #include <unistd.h>
@@ -11,6 +10,7 @@
 #include "jail/launch.h"
 #include "vmm/device_state.h"
 #include "vmm/template_failures.h"
+#include "vmm/template_lock.h"
 
 static bool work_out_key(const struct machine *machine, const char *image_digest,
                          struct digest *key)
@@ -128,8 +128,9 @@ bool template_save(const struct vm_template *template, struct vmm *vmm, int disk
     struct monitor *monitor = &vmm->monitor;
     monitor->timeout_ms = timeout_of(template);
     AUTO_BUFFER struct buffer devices = {0};
-    /* Of many first runs, one saves and the others go on. */
-    if (flock(directory, LOCK_EX | LOCK_NB) < 0 || path_exists(template->path))
+    /* Of many runs that have booted for the same template, one saves and the others go on. */
+    AUTO_CLOSE int lock = -1;
+    if (directory < 0 || !template_lock_try(template->path, &lock) || path_exists(template->path))
         return true;
     AUTO_CLOSE int memory = vmm_open_memory(vmm, O_RDONLY, error);
     if (memory < 0) {

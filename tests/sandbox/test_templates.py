@@ -69,14 +69,17 @@ def test_a_damaged_template_is_made_again_and_the_cache_is_bounded(bulkhead, tem
     assert not start(bulkhead, "true")[0]
 
 
-def test_parallel_first_runs_make_one_and_another_shape_gets_its_own(bulkhead, templates):
+def test_parallel_first_runs_make_one_for_each_shape(bulkhead, templates):
     assert not start(bulkhead, "true", "--cold")[0] and not templates.exists()
     with ThreadPoolExecutor(4) as threads:
         restored = threads.map(lambda _: start(bulkhead, "true")[0], range(4))
     assert sorted(restored) == [False, True, True, True]
     assert len(list(templates.iterdir())) == 1
-    assert start(bulkhead, "nproc", "--cpus", 2) == (False, "2\n")
-    assert start(bulkhead, "nproc", "--cpus", 2) == (True, "2\n")
+    shapes = [["--cpus", 2, "--disk", size] for size in ("1G", "2G")]
+    for restored in False, True:
+        with ThreadPoolExecutor(2) as threads:
+            assert set(threads.map(lambda shape: start(bulkhead, "nproc", *shape), shapes)) == {
+                (restored, "2\n")}
 
 
 def test_without_namespaces_it_is_restored_too(bulkhead):

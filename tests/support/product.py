@@ -70,7 +70,7 @@ class Bulkhead:
         cache.unlink()
         cache.mkdir()
         for path in shared.iterdir():
-            if path.name != "templates":
+            if path.stem != "templates":
                 (cache / path.name).symlink_to(path)
         return cache / "templates"
 
