@@ -10,6 +10,7 @@
 #include "init/memory.h"
 #include "init/modules.h"
 #include "init/network.h"
+#include "init/processors.h"
 #include "init/system.h"
 #include "init/trim.h"
 #include "init/tunnels.h"
@@ -95,7 +96,8 @@ int main(int argc, char **argv)
     worker_open(&worker);
     if (port >= 0 && disk_use() == DISK_READ)
         be_a_reader(&worker, port);
-    if (port < 0 || !system_mount_root(&error) || !network_configure(&error)) {
+    if (port < 0 || !system_mount_root(&error) || !network_configure(&error) ||
+        !processors_start_rest(&error)) {
         say("%s", error.text);
         reboot(RB_AUTOBOOT);
     }

@@ -2,8 +2,8 @@
 init_sources = files(
   'account.c', 'changes.c', 'commits.c', 'connections.c', 'containers.c', 'copies.c', 'disks.c',
   'encodings.c', 'freeze.c', 'ignore.c', 'java_store.c', 'main.c', 'mapped_mount.c', 'memory.c',
-  'modules.c', 'network.c', 'nss_store.c', 'root_tar.c', 'sudo.c', 'sync.c', 'system.c',
-  'tasks.c', 'trim.c', 'trust.c', 'tunnels.c', 'volumes.c', 'worker.c', 'workspace.c',
+  'modules.c', 'network.c', 'nss_store.c', 'processors.c', 'root_tar.c', 'sudo.c', 'sync.c',
+  'system.c', 'tasks.c', 'trim.c', 'trust.c', 'tunnels.c', 'volumes.c', 'worker.c', 'workspace.c',
   '../base/base.c', '../base/buffer.c', '../base/error.c', '../base/files.c', '../base/home.c',
   '../base/io.c', '../base/loop.c', '../base/process.c', '../base/text.c', '../base/units.c',
   '../wire/call.c', '../wire/channel.c', '../wire/guest_message.c', '../wire/selection.c',

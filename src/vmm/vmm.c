@@ -81,19 +81,32 @@ static void add_machine(struct strings *argv, const struct machine *machine)
     strings_add(argv, "-no-reboot");
 }
 
+/* Emulated timers are too uneven for Linux to measure its speed by, so it is told.
+ *
+ * Linux patches its own code as it boots. Before QEMU 8.1, TCG may keep what another processor has
+ * translated halfway through a patch, and the guest panics. So init starts the others later. */
+static void format_tcg_parameters(char *text, size_t size, const struct machine *machine)
+{
+    enum {
+        MS_PER_JIFFY = 4
+    };
+    uintmax_t khz = tsc_khz();
+    text_format(text, size, " tsc_early_khz=%ju lpj=%ju tsc=reliable no_timer_check%s", khz,
+                khz * MS_PER_JIFFY, machine->cpus > 1 ? " maxcpus=1 noreplace-smp" : "");
+}
+
 static void add_kernel(struct strings *argv, const struct machine *machine)
 {
-    char timing[96] = "";
+    char for_tcg[128] = "";
     if (machine->accelerator == ACCEL_TCG && !machine->awaits_devices)
-        text_format(timing, sizeof timing, " tsc_early_khz=%ju tsc=reliable no_timer_check",
-                    (uintmax_t)tsc_khz());
+        format_tcg_parameters(for_tcg, sizeof for_tcg, machine);
     OPTION(argv, "-kernel", "%s", machine->kernel.image);
     OPTION(argv, "-initrd", "%s", machine->kernel.initrd);
     /* Free memory goes back in blocks of 128 KiB: of the usual 2 MiB, a third stay pinned. */
     OPTION(argv, "-append",
            "console=ttyS0 quiet reboot=t panic=-1 cryptomgr.notests "
            "page_reporting.page_reporting_order=5%s %s=%d%s",
-           timing, DISK_USE_VARIABLE, machine->disk_use,
+           for_tcg, DISK_USE_VARIABLE, machine->disk_use,
            machine->becomes_template ? " " TEMPLATE_VARIABLE "=1" : "");
 }
 

@@ -36,6 +36,16 @@ def test_the_guest_is_the_machine_that_was_asked_for(bulkhead):
         assert warning.startswith("bulkhead: warning") and "no security boundary" in warning
 
 
+@pytest.mark.skipif(ACCEL != "tcg", reason="only an emulated guest boots on one processor")
+def test_further_emulated_processors_wait_until_the_kernel_has_patched_itself(bulkhead):
+    """Otherwise about one boot in a hundred panics on an old QEMU, at a leftover int3."""
+    result = bulkhead.shell("nproc; dmesg", "--cold", "--cpus", 3)
+    count, _, log = result.stdout.decode().partition("\n")
+    by_the_kernel, _, by_init = log.partition("Run /init as init process")
+    assert count == "3" and "Processor 2" in by_init
+    assert "Total of 1 processors activated" in by_the_kernel
+
+
 def test_streams_are_separate_and_byte_exact(bulkhead):
     data = seeded_bytes(8 * MIB)
     result = bulkhead.shell("tee /tmp/copy; cat /tmp/copy >&2; exit 42", "-qi", "--result",
