@@ -95,7 +95,8 @@ def run() -> list[bool]:
     return [
         compare("cold start", taken["cold"], "bare QEMU", taken["boot"], "s", "at most", 1.3),
         compare("cold over warm", taken["cold"], "warm", taken["warm"], "s", "at least", 6),
-        compare("warm start", taken["warm"], "bare restore", taken["restore"], "s", "at most", 1.3),
+        compare("warm start", taken["warm"], "bare restore", taken["restore"], "s", "at most",
+                0.86),
         compare("cold over 1 GiB image", taken["cold"], "warm", taken["large"], "s", "at least", 6),
         compare("warm, 1 GiB image", taken["large"], "bare restore", taken["restore"], "s",
                 "at most", 1.3),

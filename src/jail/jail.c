@@ -67,6 +67,8 @@ static bool limit_resources(const struct jail *jail, struct error *error)
 #else
     const bool has_shadow_memory = false;
 #endif
+    if (jail->has_no_huge_pages)
+        prctl(PR_SET_THP_DISABLE, 1, 0, 0, 0);
     return (lower_limit(RLIMIT_CORE, 0) && lower_limit(RLIMIT_NOFILE, jail->profile->max_files) &&
             lower_limit(RLIMIT_FSIZE, jail->max_file_size) &&
             (has_shadow_memory || limit_memory(jail))) ||

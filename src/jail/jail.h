@@ -39,6 +39,7 @@ struct jail {
     rlim_t max_file_size;
     rlim_t more_memory;        /* besides the profile's */
     uint64_t memory_file_size; /* if not 0, and with namespaces: of JAIL_MEMORY_FILE */
+    bool has_no_huge_pages;
 };
 
 void jail_grant(struct jail *jail, const char *path, enum jail_access access);

@@ -51,8 +51,9 @@ static void add_machine(struct strings *argv, const struct machine *machine)
     bool kvm = machine->accelerator == ACCEL_KVM;
     /* The stock kernel finds virtio-mmio devices only through ACPI. */
     /* Under KVM microvm leaves out the real-time clock, for which each boot would then wait. */
-    OPTION(argv, "-M", "microvm,acpi=on,rtc=on,smm=off,memory-backend=ram%s",
-           kvm ? ",pit=off,pic=off" : "");
+    /* Linux leaves the PIT as the firmware set it, waking an idle QEMU 36 times a second. */
+    OPTION(argv, "-M", "microvm,acpi=on,rtc=on,smm=off,pit=off,memory-backend=ram%s",
+           kvm ? ",pic=off" : "");
     /* An option ROM and a device by which QEMU and KVM patch the code of 32-bit Windows. */
     OPTION(argv, "-global", "apic-common.vapic=off");
     if (kvm)
@@ -254,6 +255,8 @@ static bool provide_shim(struct vmm *vmm, struct launch *launch, struct descript
     if ((vmm->shared_memory = fcntl(*devices->shared_memory, F_DUPFD_CLOEXEC, 0)) < 0)
         return fail_errno(error, "cannot hold the snapshot's memory");
     vmm->shares_memory = true;
+    /* QEMU asks for them even for small tables, which would cost each clone some MiB. */
+    launch->jail.has_no_huge_pages = true;
     strings_add_format(&launch->env, SHIM_MEMORY_VARIABLE "=%zu", given->count);
     given->fds[given->count++] = vmm->shared_memory;
     return true;
