@@ -2,6 +2,7 @@
 import json
 import os
 import shutil
+import signal
 import time
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
@@ -9,7 +10,7 @@ from pathlib import Path
 import pytest
 
 from support.limits import slow
-from support.product import own_lines
+from support.product import ACCEL, PLAIN, own_lines, wait_for
 from support.servers import echo
 
 IDENTITY = """head -c 16 /dev/urandom | md5sum; cat /proc/sys/kernel/random/boot_id
@@ -69,17 +70,30 @@ def test_a_damaged_template_is_made_again_and_the_cache_is_bounded(bulkhead, tem
     assert not start(bulkhead, "true")[0]
 
 
-def test_parallel_first_runs_make_one_for_each_shape(bulkhead, templates):
+def test_parallel_first_runs_make_one_template(bulkhead, templates):
     assert not start(bulkhead, "true", "--cold")[0] and not templates.exists()
     with ThreadPoolExecutor(4) as threads:
         restored = threads.map(lambda _: start(bulkhead, "true")[0], range(4))
     assert sorted(restored) == [False, True, True, True]
     assert len(list(templates.iterdir())) == 1
-    shapes = [["--cpus", 2, "--disk", size] for size in ("1G", "2G")]
-    for restored in False, True:
-        with ThreadPoolExecutor(2) as threads:
-            assert set(threads.map(lambda shape: start(bulkhead, "nproc", *shape), shapes)) == {
-                (restored, "2\n")}
+
+
+def test_one_shape_is_saved_while_another_is_being_saved(bulkhead, templates, scratch):
+    bulkhead.program = plain = [PLAIN / "bulkhead"]
+    start(bulkhead, "true")
+    template, = templates.iterdir()
+    template.unlink()
+    trace = scratch / "trace"
+    trace.touch()
+    bulkhead.program = ["strace", "-D", "-o", trace, "-P", template, "-e",
+                        "inject=/access:signal=STOP", *plain]
+    saver = bulkhead.spawn("run", "--accel", ACCEL, "--no-workspace", "true")
+    bulkhead.program = plain
+    wait_for(lambda: "stopped by SIGSTOP" in trace.read_text())
+    assert [start(bulkhead, "nproc", "--cpus", 2) for _ in range(2)] == [
+        (False, "2\n"), (True, "2\n")]
+    saver.send_signal(signal.SIGCONT)
+    assert saver.wait(60) == 0
 
 
 def test_without_namespaces_it_is_restored_too(bulkhead):
