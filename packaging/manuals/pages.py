@@ -51,3 +51,5 @@ def write_pages(commands: list[Command], version: str, folder: Path) -> None:
     overview = Path(__file__).with_name("bulkhead.1.in").read_text()
     (folder / "bulkhead.1").write_text(
         heading("bulkhead", version) + overview.replace("@COMMANDS@", listing))
+    helper = Path(__file__).with_name("git-remote-bulkhead.1.in").read_text()
+    (folder / "git-remote-bulkhead.1").write_text(heading("git-remote-bulkhead", version) + helper)

@@ -74,6 +74,7 @@ def test_every_command_has_a_page_with_every_option(prefix, options):
         for path in prefix.glob("share/man/man1/*")}
     assert not any(each.stderr or each.returncode for each in pages.values())
     overview = pages.pop("bulkhead").stdout
+    assert "bulkhead::" in pages.pop("git-remote-bulkhead").stdout
     assert len(pages) == len(options)
     for name, expected in options.items():
         page = "bulkhead-" + name.replace(" ", "-")
